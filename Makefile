@@ -5,7 +5,6 @@ PYTHON ?= python3
 VENV ?= .venv
 LAPS ?= 2
 TABLES ?= real synthetic
-RELEASE ?= acfbf46
 has = $(shell grep -m1 -osw $(1) /proc/cpuinfo)
 # The target that `make asan` checks. By default it is the one that this CPU would use.
 ASAN_TARGET ?= $(if $(call has,avx512vl),avx512,$(if $(call has,avx2),avx2,baseline))
@@ -23,7 +22,7 @@ INSTALL := $(PY) -m pip install --quiet --no-build-isolation --no-compile
 PYTEST := OPENBLAS_NUM_THREADS=1 $(PY) -m pytest --quiet --numprocesses auto --dist worksteal
 
 .PHONY: demo test test-all lint format bench wheel check-installs check-versions check-clang \
-	check-release asan-build asan tsan neon wide
+	asan-build asan tsan neon wide
 
 demo: $(VENV)/.package
 	$(PY) -m gaussbayes compare
@@ -58,9 +57,6 @@ wheel: $(VENV)/.tools
 
 check-installs: wheel
 	scripts/check-installs.sh
-
-check-release: $(VENV)/.package
-	scripts/check-release.sh $(RELEASE)
 
 check-versions:
 	scripts/check-versions.sh
