@@ -39,5 +39,5 @@ foreach(target IN LISTS GAUSSBAYES_TARGETS)
     target_link_options(${module} PRIVATE
       "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/cmake/exports.map")
   endif()
-  install(TARGETS ${module} DESTINATION gaussbayes/_backends)
+  install(TARGETS ${module} DESTINATION gaussbayes/_engine)
 endforeach()

@@ -80,7 +80,7 @@ $(ASAN)/.built: $(VENV)/.tools $(SOURCES)
 # Other targets are found through the baseline module, so the plain one stands in for it.
 asan: $(VENV)/.with-test asan-build
 	test $(ASAN_TARGET) = baseline || \
-		cp build/$(notdir $(VENV))/_core_baseline.*.so $(ASAN)/site/gaussbayes/_backends
+		cp build/$(notdir $(VENV))/_core_baseline.*.so $(ASAN)/site/gaussbayes/_engine
 	PYTHONPATH=$(ASAN)/site ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 		$(PYTEST) --capture=sys \

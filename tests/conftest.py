@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gaussbayes._backends import get_backend, runnable_targets
+from gaussbayes._engine import get_backend, runnable_targets
 
 settings.register_profile(
     "seeded",

@@ -12,7 +12,7 @@ import numpy as np
 
 from cells import REAL_GRID, RealCell
 from datasets import Split, data_file
-from gaussbayes._scoring.forms import Epilogue
+from gaussbayes._engine.forms import Epilogue
 from table import Row, table
 from tables.real import in_batches
 

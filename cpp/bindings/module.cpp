@@ -1,5 +1,5 @@
 // The extension module of one target. It checks, allocates and releases the GIL; it decides
-// nothing. python/gaussbayes/_backends/protocol.py describes each function.
+// nothing. python/gaussbayes/_engine/backend.py describes each function.
 #include "../fit/completion.hpp"
 #include "../fit/counts.hpp"
 #include "../fit/labels.hpp"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._support.version import __version__
+from ._support import __version__
 
 if TYPE_CHECKING:
     from ._estimators.bernoulli import BernoulliNB
@@ -65,9 +65,9 @@ _HOMES = {
     "register_skl2onnx": "._onnx",
     "to_onnx": "._onnx",
     # These are not exported, but pickles name them.
-    "BadRowError": "._scoring.rows",
+    "BadRowError": "._engine.rows",
     "Classification": "._model.gaussian.classify",
-    "TooLargeError": "._support.memory",
+    "TooLargeError": "._support",
 }
 _SUBMODULES = ("arrow", "dask", "plot", "raster")
 
@@ -97,6 +97,6 @@ def info() -> dict[str, Any]:
         set in use, or None; ``targets``, those that this CPU can run; and ``threads``, the number
         that ``n_jobs=None`` stands for.
     """
-    from ._backends import describe
+    from ._engine import describe
 
     return {"version": __version__, **describe()}

@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
-from ._inputs.checks import missing_label
-from ._support.elements import column_of, columns_for
-from ._support.messages import listed
+from ._inputs.schema import missing_label
+from ._support import column_of, columns_for, listed
 from ._tables import pyarrow as pa
 from ._tables import results
 from ._tables.streams import as_stream, feature_names, numbered_batches

@@ -13,12 +13,10 @@ import numpy as np
 from ._estimators.base import Classifier
 from ._estimators.batches import adopt, blank_of
 from ._estimators.streaming import StreamingClassifier
-from ._inputs.checks import column_labels, may_be_lists
 from ._inputs.labels import encode_labels, unite_classes
+from ._inputs.schema import column_labels, may_be_lists
 from ._inputs.weights import as_weights
-from ._support.arrays import Array
-from ._support.elements import columns_for
-from ._support.extras import require
+from ._support import Array, columns_for, require
 from ._trained.model import TrainedModel, trained_model
 
 dask = require("dask", extra="dask")

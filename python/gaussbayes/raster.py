@@ -13,7 +13,7 @@ from ._rasters.grids import Grid, as_grid
 from ._rasters.lazy import computed, draw_lazily, is_lazy, windows
 from ._rasters.maps import Layer, Task, class_layer, draw, for_pixels, matched
 from ._rasters.pixels import is_labelled
-from ._support.arrays import Array
+from ._support import Array
 from ._trained.model import trained_model
 
 __all__ = ["classify", "fit", "predict", "predict_proba"]
@@ -52,7 +52,7 @@ def fit(
     estimator
         The one that was passed, now fitted.
     """
-    from ._rasters.learning import Survey  # It imports scikit-learn.
+    from ._rasters.learning import Survey
 
     if isinstance(estimator, type) or not hasattr(estimator, "_current"):
         raise TypeError(f"estimator must be a classifier of gaussbayes, not {estimator!r}.")

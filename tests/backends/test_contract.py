@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gaussbayes import GaussianBayesClassifier
-from gaussbayes._scoring.backend import Sample
+from gaussbayes._engine.backend import Sample
 from oracle import Oracle
 from support import STRUCTURES, blobs
 

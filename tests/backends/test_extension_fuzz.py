@@ -11,15 +11,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from gaussbayes._backends import load_target, runnable_targets
-from gaussbayes._backends.native import NativeBackend
-from gaussbayes._backends.numpy import NumpyBackend
-from gaussbayes._model.gaussian.covariance.full import FullCovariance
-from gaussbayes._scoring import forms
-from gaussbayes._scoring.backend import Group, Sample
-from gaussbayes._scoring.forms import Epilogue, Plan
-from gaussbayes._scoring.gap_forms import LinearWithGaps, Terms
-from gaussbayes._scoring.rows import Columns, Labelled
+from gaussbayes._engine import forms, load_target, runnable_targets
+from gaussbayes._engine.backend import Group, Sample
+from gaussbayes._engine.forms import Epilogue, LinearWithGaps, Plan, Terms
+from gaussbayes._engine.native import NativeBackend
+from gaussbayes._engine.numpy import NumpyBackend
+from gaussbayes._engine.rows import Columns, Labelled
+from gaussbayes._stats.covariance import FullCovariance
 
 REFUSALS = (ValueError, TypeError, AttributeError, RuntimeError, MemoryError)
 DTYPES = ["f8", "f4", "f2", "g", "i1", "u1", "i2", "u4", "i8", ">f8", ">i2", "?"]

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import gaussbayes
-from gaussbayes._backends import load_target
+from gaussbayes._engine import load_target
 from support import run_python
 
 EXPERIMENT = """

@@ -13,8 +13,8 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 from gaussbayes import GaussianBayesClassifier
-from gaussbayes._backends import get_backend
-from gaussbayes._scoring.forms import Epilogue, Mixture, Plan, Pruned, Scaled, Triangular
+from gaussbayes._engine import get_backend
+from gaussbayes._engine.forms import Epilogue, Mixture, Plan, Pruned, Scaled, Triangular
 
 
 def gaussians(generator, K, d, condition=10.0, separation=3.0, likeness=0.0):

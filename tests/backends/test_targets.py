@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gaussbayes
-from gaussbayes._backends import runnable_targets
+from gaussbayes._engine import runnable_targets
 from support import STRUCTURES, blobs
 
 

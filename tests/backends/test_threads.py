@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import gaussbayes
 from gaussbayes import GaussianBayesClassifier
-from gaussbayes._backends.threads import thread_count
+from gaussbayes._engine.threads import thread_count
 from support import STRUCTURES, blobs, run_python
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")

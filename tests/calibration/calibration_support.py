@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal, multivariate_t
 
-from gaussbayes._model.calibration.calibration import Calibration
+from gaussbayes._stats.calibration import Calibration
 
 
 def with_calibration(estimator, temperature, df):

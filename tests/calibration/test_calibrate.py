@@ -17,9 +17,9 @@ from sklearn.exceptions import NotFittedError
 import gaussbayes
 import gaussbayes.dask
 from gaussbayes import BadRowError, GaussianBayesClassifier
-from gaussbayes._model.calibration.evidence import Evidence, Scores
-from gaussbayes._model.calibration.fitting import calibration_of
-from gaussbayes._scoring.backend import Sample
+from gaussbayes._engine.backend import Sample
+from gaussbayes._stats.calibration import calibration_of
+from gaussbayes._stats.evidence import Evidence, Scores
 from oracle import Oracle
 from support import STRUCTURES, blobs
 

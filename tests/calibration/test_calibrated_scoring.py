@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import softmax
 
 from gaussbayes import BadRowError, GaussianBayesClassifier
-from gaussbayes._scoring import forms
+from gaussbayes._engine import forms
 from oracle import Oracle
 from support import STRUCTURES, blobs
 

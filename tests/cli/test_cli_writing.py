@@ -14,7 +14,7 @@ from gaussbayes._cli import pipeline
 from gaussbayes._cli.errors import UserError
 from gaussbayes._cli.files import writing
 from gaussbayes._cli.files.writing import write_npy, write_table
-from gaussbayes._support.atomic import atomic_write
+from gaussbayes._support import atomic_write
 
 
 def write(path, columns, **options):

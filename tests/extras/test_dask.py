@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 import gaussbayes
 import gaussbayes.dask as gd
 from gaussbayes import GaussianBayesClassifier
-from gaussbayes._backends import native, threads
+from gaussbayes._engine import native, threads
 from support import STRUCTURES, blobs, run_python
 
 PRIORS = [0.5, 0.3, 0.2]

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
+from gaussbayes._engine.rows import as_dense
 from gaussbayes._inputs.rows import as_rows
-from gaussbayes._scoring.rows import as_dense
 
 LIBRARIES = {
     "arrow": lambda table: table,

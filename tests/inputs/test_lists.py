@@ -15,8 +15,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import gaussbayes
 import gaussbayes.dask
+from gaussbayes._engine.rows import as_dense
 from gaussbayes._inputs.rows import as_rows
-from gaussbayes._scoring.rows import as_dense
 
 Y = np.arange(120) % 3
 X = np.random.default_rng(0).integers(0, 5, (120, 6)) + Y[:, None] % 2.0

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import gaussbayes
 from gaussbayes import GaussianBayesClassifier, MixedNB
-from gaussbayes._model.gaussian import em
-from gaussbayes._scoring.backend import Sample
+from gaussbayes._engine.backend import Sample
+from gaussbayes._stats import em
 from support import STRUCTURES, UNIT_FREE, blobs
 
 INDEPENDENT = [name for name in STRUCTURES if name not in ("full", "shared")]

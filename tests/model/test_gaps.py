@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gaussbayes import GaussianBayesClassifier
-from gaussbayes._scoring.model import Model
+from gaussbayes._engine.running import Runner
 from support import STRUCTURES, blobs
 
 pytestmark = pytest.mark.filterwarnings("ignore:(The covariance|Column)")
@@ -54,7 +54,7 @@ def by_marginals(method, rows):
 
 @pytest.fixture
 def no_marginals(monkeypatch):
-    monkeypatch.delattr(Model, "_cached_marginal")
+    monkeypatch.delattr(Runner, "_cached_marginal")
 
 
 @settings(max_examples=15)

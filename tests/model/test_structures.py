@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from gaussbayes import GaussianBayesClassifier
-from gaussbayes._model.gaussian.covariance import STRUCTURES as REGISTERED
+from gaussbayes._stats.covariance import STRUCTURES as REGISTERED
 from support import STRUCTURES, blobs
 
 CASES = {**STRUCTURES, "pseudo": {"singular": "pinv"}}

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from gaussbayes._support import cgroup
+from gaussbayes import _support as cgroup
 from support import run_python
 
 VERSION_2 = (

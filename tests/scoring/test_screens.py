@@ -9,10 +9,11 @@ from numpy.testing import assert_array_equal
 
 import gaussbayes
 from gaussbayes import GaussianBayesClassifier
-from gaussbayes._model.gaussian.covariance.diagonal import DiagonalCovariance
-from gaussbayes._model.gaussian.model import GaussianModel
-from gaussbayes._scoring import forms, precision
-from gaussbayes._scoring.forms import Epilogue, Need
+from gaussbayes._engine import forms
+from gaussbayes._engine import screens as precision
+from gaussbayes._engine.forms import Epilogue, Need
+from gaussbayes._stats.covariance import DiagonalCovariance
+from gaussbayes._stats.density import GaussianModel
 from support import STRUCTURES, blobs
 
 HAZARDS = ["none", "flat", "identical", "conditioning", "offset", "units", "apart", "zero priors"]

@@ -17,7 +17,7 @@ import pytest
 from storage_support import ESTIMATORS, PREAMBLE, fitted, pack, unpack
 
 import gaussbayes
-from gaussbayes._support import memory
+from gaussbayes import _support as memory
 
 # Arguments come back unjudged, so one of the wrong type is found out only on use.
 CLEAN_ERRORS = (ValueError, TypeError, np.linalg.LinAlgError)

@@ -365,7 +365,7 @@ def test_a_native_model_opens_without_the_extension(path):
     model.save(path)
     code = """
         import sys
-        sys.modules["gaussbayes._backends._core_baseline"] = None
+        sys.modules["gaussbayes._engine._core_baseline"] = None
         import gaussbayes
         model = gaussbayes.load(sys.argv[1])
         print(model.backend_, model.predict_proba([[0, 0, 0, 0]])[0, 0])

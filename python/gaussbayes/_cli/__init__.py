@@ -16,7 +16,7 @@ from typing import Any
 
 import gaussbayes
 
-from .._support.extras import require
+from .._support import require
 from .arguments import build_parser
 from .errors import UserError, writing_to
 from .scenes import reads_scenes

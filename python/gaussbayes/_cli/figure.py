@@ -6,8 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from .._support.atomic import atomic_write
-from .._support.extras import require
+from .._support import atomic_write, require
 from .errors import UserError, writing_to
 from .files.outputs import check_output
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import gaussbayes
 
-from .._support.arrays import Array, Floats, spans
+from .._support import Array, Floats, spans
 from .errors import UserError, listed
 from .pipeline import batch_bytes
 

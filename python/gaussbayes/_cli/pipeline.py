@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from .._backends.threads import thread_count
+from .._engine.threads import thread_count
 
 _MOST_WORKERS = 4  # Each holds a batch.
 _BYTES_PER_COLUMN = 2048

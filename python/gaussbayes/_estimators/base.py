@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
-from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar, cast
+from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, cast, dataclass_transform
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -20,11 +20,7 @@ from sklearn.utils import check_array, column_or_1d, metadata_routing
 from .._inputs.labels import accuracy
 from .._inputs.validation import Validation
 from .._storage import FORMAT_VERSION, SCHEMA
-from .._support.arrays import Array, read_only
-from .._support.docstrings import inherit_entries
-from .._support.hints import Self, dataclass_transform
-from .._support.public import public
-from .._support.turns import turn_of
+from .._support import Array, inherit_entries, public, read_only, turn_of
 from .._trained.model import JointModel, TrainedModel, restored_fit, schema_attributes, schema_of
 from .._trained.training import Training
 from . import files

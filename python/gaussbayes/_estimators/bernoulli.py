@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY
 
 from numpy.typing import ArrayLike
 
-from .._support.arrays import Floats, read_only
+from .._support import Floats, read_only
 from .._trained.twins import TrainedBernoulli
 from .base import estimator
 from .discrete import COUNT_CONSTRAINTS, SummingNB

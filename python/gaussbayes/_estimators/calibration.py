@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Self
+
 from numpy.typing import ArrayLike
 
-from .._support.hints import Self
-from .._support.turns import turn_of
+from .._support import turn_of
 from .._trained.calibration import CalibratableModel
 from .base import JointClassifier, forwarded
 

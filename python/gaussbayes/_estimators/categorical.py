@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from .._model.discrete.counts import Counts
-from .._support.arrays import Floats, read_only
+from .._stats.counts import Counts
+from .._support import Floats, read_only
 from .._trained.twins import TrainedCategorical
 from .base import estimator, view
 from .discrete import COUNT_CONSTRAINTS, DiscreteNB

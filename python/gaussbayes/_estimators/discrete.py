@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from .._model.discrete.counts import Counts
-from .._model.protocols import Schema
-from .._support.arrays import Floats, read_only
-from .._support.hints import Self
+from .._inputs.schema import Schema
+from .._stats.counts import Counts
+from .._support import Floats, read_only
 from .base import view
 from .sklearn_private import NOT_NEGATIVE, check_arguments
 from .streaming import StreamingClassifier

@@ -11,8 +11,7 @@ import gaussbayes
 
 from .. import _storage
 from .._storage.records import RECORDS, Record
-from .._support.atomic import atomic_write
-from .._support.public import public
+from .._support import atomic_write, public
 from .._trained.loading import model_type_of
 from .sklearn_private import REQUESTS, plain_requests, restore_requests
 

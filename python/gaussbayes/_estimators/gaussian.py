@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,14 +12,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.metaestimators import available_if
 
-from .._backends import get_backend
+from .._engine import get_backend
 from .._inputs.labels import encode_labels
-from .._model.arguments import as_numbers
+from .._inputs.schema import Schema
 from .._model.gaussian.from_parameters import moments_from_parameters
-from .._model.priors import effective_priors, given_priors
-from .._model.protocols import Schema
-from .._support.arrays import Array
-from .._support.hints import Self
+from .._stats.arguments import as_numbers, effective_priors, given_priors
+from .._support import Array
 from .._trained.gaussian import TrainedGaussian
 from .base import estimator, forwarded
 from .calibration import CalibratableClassifier

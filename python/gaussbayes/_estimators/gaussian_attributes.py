@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._model.gaussian.model import GaussianModel
-from .._model.gaussian.moments import diagonals, standardized
-from .._support.arrays import Floats, read_only
+from .._stats.density import GaussianModel
+from .._stats.moments import diagonals, standardized
+from .._support import Floats, read_only
 from .base import view
 from .streaming import MergingClassifier
 

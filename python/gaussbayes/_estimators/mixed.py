@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from .._model.mixed.statistics import GAUSSIAN
-from .._support.arrays import Array, Floats
+from .._stats.mixed import GAUSSIAN
+from .._support import Array, Floats
 from .._trained.mixed import TrainedMixed
 from .base import estimator, forwarded
 from .calibration import CalibratableClassifier

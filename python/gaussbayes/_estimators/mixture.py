@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from .._support.arrays import Array, Floats, read_only
-from .._support.hints import Self
+from .._support import Array, Floats, read_only
 from .._trained.mixture import TrainedMixture
 from .base import estimator, forwarded, view
 from .calibration import CalibratableClassifier

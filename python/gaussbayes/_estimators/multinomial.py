@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
-from .._support.arrays import Floats, read_only
+from .._support import Floats, read_only
 from .._trained.twins import TrainedComplement, TrainedMultinomial
 from .base import estimator, view
 from .discrete import COUNT_CONSTRAINTS, SummingNB

@@ -7,26 +7,24 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags
 
-from .._backends.blas import BlasMap
+from .._engine.backend import Backend, Sample
+from .._engine.rows import naming_columns
+from .._engine.threads import BlasMap
 from .._inputs.labels import encode_labels
-from .._model.arguments import as_generator, check_count
-from .._model.protocols import Schema
-from .._model.search.candidates import Candidate
-from .._model.search.folds import Folds
-from .._model.search.race import MOST_COMPONENTS, Race
-from .._model.search.trials import Trials
-from .._scoring.backend import Backend, Sample
-from .._scoring.rows import naming_columns
+from .._inputs.schema import Schema
+from .._search.candidates import Candidate
+from .._search.folds import Folds
+from .._search.race import MOST_COMPONENTS, Race
+from .._search.trials import Trials
+from .._stats.arguments import as_generator, check_count
 from .._storage import SCHEMA
-from .._support.hints import Self
-from .._support.public import public
-from .._support.turns import turn_of
+from .._support import public, turn_of
 from .._trained.calibration import CalibratableModel
 from .._trained.gaussian import DensityModel
 from .._trained.model import schema_attributes

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils._set_output import _wrap_data_with_container
 
-from .._support.arrays import Array
+from .._support import Array
 
 _T = TypeVar("_T", bound=type)
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from .._support.hints import Self
-from .._support.turns import turn_of
+from .._support import turn_of
 from .._trained.model import TrainedModel
 from .._trained.training import Training
 from .base import JointClassifier

@@ -10,11 +10,10 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._scoring.rows import Columns, Converted, Rows
-from .._support.arrays import CHUNK_CELLS, Array, Floats
-from .._support.elements import columns_for, element_names
-from .checks import missing_label
+from .._engine.rows import Columns, Converted, Rows
+from .._support import CHUNK_CELLS, Array, Floats, columns_for, element_names
 from .lists import Lists, as_lists, joined
+from .schema import missing_label
 
 #: NumPy has no dtype for these.
 WIDE_INTEGERS = (nw.Int128, nw.UInt128)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._scoring.backend import Backend
-from .._support.arrays import Array
-from .checks import missing_label
+from .._engine.backend import Backend
+from .._support import Array
+from .schema import missing_label
 from .validation import NUMPY, PLAIN, Validation
 from .weights import as_weights
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._scoring.rows import BadRowError, Columns, Rows
-from .._support.arrays import Array
+from .._engine.rows import BadRowError, Columns, Rows
+from .._support import Array
 
 # A tuple is no list here: it can be a category.
 _LIST_TYPES = (list, np.ndarray)

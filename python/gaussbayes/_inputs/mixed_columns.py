@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .._model.mixed.statistics import BERNOULLI, CATEGORICAL, GAUSSIAN
-from .._model.mixed.tally import FLAGS, Coded
-from .._scoring.backend import Backend
-from .._scoring.rows import BadRowError, Columns
-from .._support.arrays import Array
+from .._engine.backend import Backend
+from .._engine.rows import BadRowError, Columns
+from .._stats.mixed import BERNOULLI, CATEGORICAL, FLAGS, GAUSSIAN, Coded
+from .._support import Array
 from .frames import numeric_column
 
 # By name, so that pandas need not be imported.

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .._backends.threads import thread_count
-from .._model.mixed.statistics import BERNOULLI, CATEGORICAL, MixedStatistics
-from .._model.mixed.tally import Coded
-from .._scoring.backend import Backend
-from .._scoring.rows import Columns, Rows
-from .._support.arrays import Array, spans
+from .._engine.backend import Backend
+from .._engine.rows import Columns, Rows
+from .._engine.threads import thread_count
+from .._stats.mixed import BERNOULLI, CATEGORICAL, Coded, MixedStatistics
+from .._support import Array, spans
 from .frames import as_frame, column_names, feature_labels, lists_in
 from .lists import as_lists
 from .mixed_columns import Column, Place, as_column, as_view

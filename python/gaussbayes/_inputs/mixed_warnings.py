@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._model.mixed.tally import Coded, Tally
-from .._support.messages import warn
+from .._stats.mixed import Coded, Tally
+from .._support import warn
 
 #: As many whole numbers as this are taken for a quantity, and fewer for codes.
 MANY_NUMBERS = 10

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._scoring.rows import Columns, Converted, Rows
-from .._support.arrays import Array
+from .._engine.rows import Columns, Converted, Rows
+from .._support import Array
 from .lists import as_lists, joined
 from .validation import NUMPY, PLAIN, Validation
 

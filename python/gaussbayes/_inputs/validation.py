@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._support.arrays import Array
+from .._support import Array
 
 #: The containers that are known not to be frames or series.
 PLAIN = (np.ndarray, list, tuple)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._support.arrays import Floats
+from .._support import Floats
 
 
 def as_weights(

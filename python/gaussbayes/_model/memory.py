@@ -1,3 +1,3 @@
 """Pickles of format 1 may name this module, so it stays."""
 
-from .._support.memory import TooLargeError as TooLargeError
+from .._support import TooLargeError as TooLargeError

@@ -6,39 +6,15 @@ import abc
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, Self
 
-from .._scoring.backend import Backend, Sample
-from .._scoring.model import Model
-from .._support.arrays import Array, Floats
-from .._support.hints import Self
-from .calibration.calibration import UNCALIBRATED, Calibration
-from .calibration.evidence import Evidence, Scores
-
-
-class Schema(NamedTuple):
-    """The classes and the features of a model."""
-
-    classes: Array
-    n_features: int
-    feature_names: Array | None
-    column_labels: list[str] | None = None  # Of a frame whose labels are not text.
-
-    @property
-    def columns(self) -> list[Any]:
-        """How messages refer to each feature: by name, or else by position."""
-        names = self.feature_names
-        return list(range(self.n_features)) if names is None else names.tolist()
-
-
-class Statistics(Protocol):
-    """An immutable summary of some rows, by class, from which a model can be solved."""
-
-    def expanded(self, positions: Array, n_classes: int) -> Self:
-        """Return these classes at ``positions`` among ``n_classes``, the others without rows."""
-
-    def merged(self, other: Self, positions: Array, backend: Backend) -> Self:
-        """Return the statistics of both samples. ``other``'s classes are ours at ``positions``."""
+from .._engine.backend import Backend, Sample
+from .._engine.running import Runner
+from .._inputs.schema import Schema
+from .._stats.calibration import UNCALIBRATED, Calibration
+from .._stats.evidence import Evidence, Scores
+from .._stats.moments import Statistics
+from .._support import Array, Floats
 
 
 class Fit(abc.ABC):
@@ -54,11 +30,11 @@ class Fit(abc.ABC):
 
     @property
     @abc.abstractmethod
-    def posterior_model(self) -> Model:
+    def posterior_model(self) -> Runner:
         """The model for labels and probabilities."""
 
     @property
-    def density_model(self) -> Model:
+    def density_model(self) -> Runner:
         """The model for the log joint."""
         return self.posterior_model
 

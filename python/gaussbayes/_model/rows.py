@@ -1,3 +1,3 @@
 """Pickles of format 1 may name this module, so it stays."""
 
-from .._scoring.rows import BadRowError as BadRowError
+from .._engine.rows import BadRowError as BadRowError

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .._model.arguments import check_choice
-from .._scoring.forms import Need, Plan
-from .._support.arrays import Array
-from .._support.version import __version__
+from .._engine.forms import Need, Plan
+from .._stats.arguments import check_choice
+from .._support import Array, __version__
 from .._trained.model import trained_model
 from .graph import Graph, onnx
 from .operators import decide

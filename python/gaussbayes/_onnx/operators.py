@@ -6,9 +6,9 @@ from functools import partial, reduce
 
 import numpy as np
 
-from .._scoring import forms
-from .._scoring.forms import Form, Plan
-from .._support.arrays import Array, Floats
+from .._engine import forms
+from .._engine.forms import Form, Plan
+from .._support import Array, Floats
 from .graph import Graph, onnx
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import gaussbayes
 
-from .._support.extras import require
+from .._support import require
 from .._trained.model import trained_model
 from .export import add_classifier, label_tensor
 from .graph import Graph, onnx

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._support.arrays import Array
+from .._support import Array
 from .lazy import is_lazy
 from .maps import Layer
 from .pixels import Image

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._support.arrays import Array
+from .._support import Array
 from .._trained.model import TrainedModel, trained_model
 from .maps import Layer, Task, draw, for_pixels
 from .pixels import Image

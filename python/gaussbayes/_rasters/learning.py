@@ -9,8 +9,7 @@ import numpy as np
 
 from .._estimators.batches import add_batch, adopt, blank_of, can_stream
 from .._estimators.mixed import MixedNB
-from .._support.arrays import Array
-from .._support.messages import class_names, listed, warn
+from .._support import Array, class_names, listed, warn
 from .pixels import Image, Pixels, unusable, with_nan
 
 

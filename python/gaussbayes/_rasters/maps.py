@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends.threads import thread_count
-from .._scoring.rows import BadRowError
-from .._support.arrays import Array
-from .._support.memory import new_result
+from .._engine.rows import BadRowError
+from .._engine.threads import thread_count
+from .._support import Array, new_result
 from .._trained.model import TrainedModel
 from .pixels import Image, Pixels, unusable, with_nan
 

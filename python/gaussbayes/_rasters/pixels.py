@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._support.arrays import Array, spans
+from .._support import Array, spans
 
 # A slab is searched for gaps and then scored while it is still in the cache.
 _SLAB_CELLS = 1 << 20

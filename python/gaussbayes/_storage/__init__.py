@@ -7,9 +7,7 @@ from typing import Any, BinaryIO, TypeGuard, TypeVar
 
 import numpy as np
 
-from .._support.arrays import Array
-from .._support.memory import TooLargeError
-from .._support.version import __version__
+from .._support import Array, TooLargeError, __version__
 from . import container
 from .arrays import ArrayReader, ArrayWriter
 from .records import RECORDS, Records

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._support.arrays import Array
+from .._support import Array
 
 # The types whose bytes mean the same on every machine.
 _PORTABLE = re.compile(

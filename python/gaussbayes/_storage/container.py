@@ -12,7 +12,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any, BinaryIO, NamedTuple
 
-from .._support.memory import require_memory
+from .._support import require_memory
 
 # The first byte is not ASCII and the last is a line end, which a transfer as text would change.
 _SIGNATURE = b"\x89GBAYES\n"

@@ -18,7 +18,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 
-from .._support.extras import require
+from .._support import require
 
 
 class Record(NamedTuple):

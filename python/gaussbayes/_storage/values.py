@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .._support.arrays import Array
+from .._support import Array
 from .arrays import ArrayReader, ArrayWriter, is_portable
 from .records import Records
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .._support.extras import require
+from .._support import require
 
 if TYPE_CHECKING:
     import pyarrow

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from .._scoring.rows import BadRowError
-from .._support.arrays import Array, spans
+from .._engine.rows import BadRowError
+from .._support import Array, spans
 from .._trained.variants import with_class_codes
 
 _RESULT_BYTES = 4 << 20

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from .._inputs.lists import arrow_lengths, common_length, is_arrow_list
-from .._support.elements import element_names
-from .._support.messages import listed
+from .._support import element_names, listed
 from .results import counting_from
 
 _SCANNED_ROWS = 1 << 16

@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._engine.backend import Sample
+from .._engine.rows import naming_columns
 from .._inputs.labels import encode_labels, unite_classes
 from .._inputs.weights import as_weights
-from .._model.arguments import check_flag
-from .._model.calibration.fitting import calibration_of
-from .._model.calibration.shift import estimate_priors
 from .._model.protocols import CalibratableFit
-from .._scoring.backend import Sample
-from .._scoring.rows import naming_columns
-from .._support.arrays import Floats
-from .._support.messages import class_names, listed
+from .._stats.arguments import check_flag
+from .._stats.calibration import calibration_of, estimate_priors
+from .._support import Floats, class_names, listed
 from .model import RankingModel
 
 

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._model.arguments import as_generator, check_choice, check_count, check_flag, check_fraction
+from .._engine.forms import Epilogue
+from .._engine.rows import Rows, naming_columns
 from .._model.gaussian.classify import Classification, classify
-from .._model.gaussian.covariance.base import Covariance
 from .._model.gaussian.fit import GaussianFit
 from .._model.gaussian.leave_one_out import leave_one_out
 from .._model.gaussian.recipe import GaussianRecipe, without_gaps
-from .._scoring.forms import Epilogue
-from .._scoring.rows import Rows, naming_columns
-from .._support.arrays import Array, Floats
-from .._support.memory import require_memory
+from .._stats.arguments import as_generator, check_choice, check_count, check_flag, check_fraction
+from .._stats.covariance import Covariance
+from .._support import Array, Floats, require_memory
 from .calibration import CalibratableModel
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from .. import _storage
 from .._inputs.validation import NUMPY
 from .._storage.records import UNOPENED
-from .._support.public import public
+from .._support import public
 from .model import TrainedModel, restored_fit, schema_of
 
 # For each estimator, the module and the class of its trained model. A file imports only its own.

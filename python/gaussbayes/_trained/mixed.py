@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.backend import Backend
+from .._engine.rows import Rows, naming_columns
 from .._inputs.mixed_table import MixedTable
 from .._inputs.validation import Validation
 from .._model.mixed.fit import MixedFit
 from .._model.mixed.recipe import MixedRecipe
 from .._model.protocols import Fit
-from .._scoring.backend import Backend
-from .._scoring.rows import Rows, naming_columns
-from .._support.arrays import Array
+from .._support import Array
 from .calibration import CalibratableModel
 
 

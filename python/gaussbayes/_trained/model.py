@@ -12,23 +12,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _storage
-from .._backends import get_backend
-from .._inputs.checks import check_features, check_out, column_labels, may_be_lists
+from .._engine import get_backend
+from .._engine.backend import Backend
+from .._engine.forms import Epilogue
+from .._engine.rows import Rows, naming_columns
+from .._engine.running import Job, Runner
 from .._inputs.labels import accuracy
 from .._inputs.rows import as_rows
+from .._inputs.schema import Schema, check_features, check_out, column_labels, may_be_lists
 from .._inputs.validation import PLAIN, Validation
-from .._model.arguments import check_count
-from .._model.protocols import Fit, Recipe, Schema
-from .._scoring.backend import Backend
-from .._scoring.forms import Epilogue
-from .._scoring.model import Job, Model
-from .._scoring.rows import Rows, naming_columns
+from .._model.protocols import Fit, Recipe
+from .._stats.arguments import check_count
 from .._storage import SCHEMA
 from .._storage.records import UNOPENED
-from .._support.arrays import Array, read_only
-from .._support.atomic import atomic_write
-from .._support.memory import new_result
-from .._support.public import public
+from .._support import Array, atomic_write, new_result, public, read_only
 
 _BRIEF_ROWS = 4096
 _LABELS = Epilogue.LABELS  # Looking a member up takes a twentieth of a call on one row.
@@ -133,7 +130,7 @@ class TrainedModel:
         return np.float64
 
     def _run(
-        self, model: Model, epilogue: Epilogue, X: Rows, values: Array | None, labels: Array | None
+        self, model: Runner, epilogue: Epilogue, X: Rows, values: Array | None, labels: Array | None
     ) -> None:
         """Fill the outputs of an epilogue."""
         model, single = model.for_rows(X), self._result_type(X) is np.float32
@@ -152,7 +149,7 @@ class TrainedModel:
 
     def _values(
         self,
-        model: Model,
+        model: Runner,
         epilogue: Epilogue,
         X: Rows,
         width: int | None = None,
@@ -168,7 +165,7 @@ class TrainedModel:
         return out
 
     def _each_class(
-        self, model: Model, epilogue: Epilogue, X: ArrayLike, out: Array | None = None
+        self, model: Runner, epilogue: Epilogue, X: ArrayLike, out: Array | None = None
     ) -> Array:
         return self._values(model, epilogue, self._rows(X), len(self._schema.classes), out)
 

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
-from .._backends import get_backend
-from .._inputs.checks import column_labels
+from .._engine import get_backend
+from .._engine.backend import Backend, Sample
+from .._engine.rows import naming_columns
 from .._inputs.labels import (
     encode_labels,
     fixed_classes,
@@ -17,12 +18,12 @@ from .._inputs.labels import (
     with_declared,
     with_text_dtype,
 )
+from .._inputs.schema import Schema, column_labels
 from .._inputs.validation import Validation
 from .._inputs.weights import as_weights
-from .._model.protocols import Fit, Schema, Statistics, StreamingRecipe
-from .._scoring.backend import Backend, Sample
-from .._scoring.rows import naming_columns
-from .._support.arrays import Array
+from .._model.protocols import Fit, StreamingRecipe
+from .._stats.moments import Statistics
+from .._support import Array
 from .model import TrainedModel
 
 

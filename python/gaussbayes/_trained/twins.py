@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._engine.forms import Epilogue
+from .._engine.rows import Rows, is_sparse, require_finite
 from .._model.discrete.bernoulli import BernoulliFit, BernoulliRecipe
 from .._model.discrete.categorical import CategoricalFit, CategoricalRecipe
 from .._model.discrete.multinomial import (
@@ -20,10 +22,7 @@ from .._model.sklearn_rules.linear_fit import LinearFit
 from .._model.sklearn_rules.linear_recipe import LinearRecipe
 from .._model.sklearn_rules.naive import NaiveFit, NaiveRecipe
 from .._model.sklearn_rules.quadratic import QuadraticFit, QuadraticRecipe
-from .._scoring.forms import Epilogue
-from .._scoring.rows import Rows, is_sparse, require_finite
-from .._support.arrays import Array
-from .._support.memory import new_result
+from .._support import Array, new_result
 from .model import JointModel, TrainedModel
 
 

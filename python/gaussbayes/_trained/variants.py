@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._support.arrays import Array
+from .._support import Array
 from .model import TrainedModel
 from .training import Training
 

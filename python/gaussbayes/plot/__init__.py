@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._engine.rows import as_dense
 from .._estimators.gaussian import GaussianBayesClassifier
 from .._inputs.rows import as_rows
-from .._model.gaussian.moments import standardized
-from .._scoring.rows import as_dense
+from .._stats.moments import standardized
 from ._content import (
     class_codes,
     class_positions,

@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backends import get_backend
+from .._engine import get_backend
+from .._engine.rows import as_dense
 from .._estimators.gaussian import GaussianBayesClassifier
 from .._estimators.twins.linear import LinearDiscriminantAnalysis
 from .._inputs.labels import encode_labels, unite_classes
 from .._inputs.rows import as_rows
-from .._model.gaussian.model import GaussianModel
-from .._model.mixture.model import MixtureModel
-from .._scoring.rows import as_dense
-from .._support.arrays import Array, Floats
+from .._stats.density import GaussianModel, MixtureModel
+from .._support import Array, Floats
 
 
 class _Gaussians(NamedTuple):

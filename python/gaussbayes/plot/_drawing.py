@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._support.arrays import Array, Floats
-from .._support.extras import require
+from .._support import Array, Floats, require
 from ._content import class_codes
 
 if TYPE_CHECKING:

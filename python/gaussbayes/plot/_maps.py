@@ -9,7 +9,7 @@ import numpy as np
 
 from .._rasters.grids import own_nodata
 from .._rasters.pixels import is_labelled
-from .._support.arrays import Array, Floats
+from .._support import Array, Floats
 from ._drawing import add_legend, class_colours, name_axes, new_axes, plt
 
 if TYPE_CHECKING:

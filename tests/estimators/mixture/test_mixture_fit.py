@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gaussbayes import GaussianBayesClassifier
 from gaussbayes import GaussianMixtureClassifier as Mixture
-from gaussbayes._model.mixture import expectation
+from gaussbayes._stats import mixture as expectation
 
 each_structure = pytest.mark.parametrize("structure", STRUCTURES.values(), ids=STRUCTURES)
 

@@ -12,7 +12,7 @@ from scipy.stats import chi2
 
 import gaussbayes
 from gaussbayes import GaussianMixtureClassifier as Mixture
-from gaussbayes._scoring import forms
+from gaussbayes._engine import forms
 
 each_structure = pytest.mark.parametrize("structure", STRUCTURES.values(), ids=STRUCTURES)
 COSTS = np.array([[0, 1, 9], [2, 0, 1], [1, 4, 0.0]])

@@ -13,9 +13,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import gaussbayes
 from gaussbayes import GaussianBayesClassifier, GaussianMixtureClassifier
 from gaussbayes import GaussianBayesClassifierCV as Search
-from gaussbayes._model.search import race
-from gaussbayes._model.search.candidates import Candidate
-from gaussbayes._model.search.trials import Trials
+from gaussbayes._search import race
+from gaussbayes._search.candidates import Candidate
+from gaussbayes._search.trials import Trials
 
 
 def blobs(n=150, d=3, K=3, seed=0, apart=2.0):

@@ -8,13 +8,13 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal, multivariate_t
 
 from gaussbayes import GaussianBayesClassifier
-from gaussbayes._backends import get_backend
-from gaussbayes._backends.blas import BlasMap
-from gaussbayes._model.calibration.evidence import Scores
-from gaussbayes._model.search.folds import Folds, moments_by_fold, without_fold
-from gaussbayes._model.search.path import path_scores
-from gaussbayes._model.search.record import Record
-from gaussbayes._scoring.backend import Sample
+from gaussbayes._engine import get_backend
+from gaussbayes._engine.backend import Sample
+from gaussbayes._engine.threads import BlasMap
+from gaussbayes._search.candidates import Record
+from gaussbayes._search.folds import Folds, moments_by_fold, without_fold
+from gaussbayes._search.trials import path_scores
+from gaussbayes._stats.evidence import Scores
 
 
 def rows(seed, n, d, K=3):

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from ..._engine.rows import BadRowError
 from ..._inputs.lists import as_lists
-from ..._scoring.rows import BadRowError
-from ..._support.elements import element_names
+from ..._support import element_names
 from ..errors import UserError, quoted
 from ..files.numerals import BOOLEANS, MISSING, looks_like_number
 from ..files.table import Batch, Table

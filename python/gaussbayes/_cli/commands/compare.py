@@ -14,11 +14,11 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pyarrow as pa
 
-from ..._model.gaussian.moments import Moments
-from ..._model.protocols import Schema
-from ..._model.search.candidates import Candidate
-from ..._model.search.folds import moments_by_fold, turns_in_class, without_fold
-from ..._scoring.backend import Backend, Sample, ScatterKind
+from ..._engine.backend import Backend, Sample, ScatterKind
+from ..._inputs.schema import Schema
+from ..._search.candidates import Candidate
+from ..._search.folds import moments_by_fold, turns_in_class, without_fold
+from ..._stats.moments import Moments
 from ..columns.features import Feature
 from ..console import print_table
 from ..errors import UserError, counted

@@ -6,7 +6,7 @@ from argparse import Namespace
 
 import gaussbayes
 
-from ..._support.atomic import atomic_write
+from ..._support import atomic_write
 from ..files.outputs import check_output
 
 

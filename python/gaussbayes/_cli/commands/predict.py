@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..._scoring.rows import BadRowError
+from ..._engine.rows import BadRowError
 from ..._tables.results import class_labels, output_schema, scored
 from ..._trained.loading import load_model
 from ..._trained.variants import missing_policy, mixed_columns, with_feature_names

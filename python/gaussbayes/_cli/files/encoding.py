@@ -6,7 +6,7 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 
-from ..._support.extras import require
+from ..._support import require
 from ..errors import quoted, warn
 
 # With any further code page, mostly numeric Western files are often taken for that one.

@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from ..._engine.rows import BadRowError
 from ..._inputs.lists import arrow_lengths, common_length, is_arrow_list
-from ..._scoring.rows import BadRowError
-from ..._support.elements import column_of, element_names
+from ..._support import column_of, element_names
 from ..errors import counted
 from .table import Batch, BinaryTable, Table
 

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..._support.atomic import atomic_write
+from ..._support import atomic_write
 from ..errors import UserError, quoted, writing_to
 from ..pipeline import batch_bytes, map_ahead
 from .numerals import characters, contains

@@ -12,7 +12,7 @@ import numpy as np
 from ..._estimators.batches import can_stream
 from ..._rasters.learning import Survey, named
 from ..._rasters.pixels import is_labelled
-from ..._support.arrays import Array
+from ..._support import Array
 from ..console import with_progress
 from ..errors import UserError, counted, listed, warn, writing_to
 from ..files.outputs import check_output

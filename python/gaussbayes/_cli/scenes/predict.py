@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._rasters.maps import Layer, draw
 from ..._rasters.pixels import Image
-from ..._support.arrays import Array
+from ..._support import Array
 from ..._trained.loading import load_model
 from ..._trained.variants import with_class_codes
 from ..console import with_progress

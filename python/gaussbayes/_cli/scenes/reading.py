@@ -19,9 +19,9 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.windows import Window
 
-from ..._backends.threads import thread_count
+from ..._engine.threads import thread_count
 from ..._rasters.pixels import Image
-from ..._support.arrays import spans
+from ..._support import spans
 from ..errors import UserError, counted, quoted
 from ..files.names import find_columns
 from . import is_tiff

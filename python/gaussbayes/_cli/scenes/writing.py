@@ -11,7 +11,7 @@ from typing import Any
 import rasterio
 
 from ..._rasters.maps import Layer
-from ..._support.atomic import atomic_write
+from ..._support import atomic_write
 from ..errors import UserError, writing_to
 from .reading import TILE, Scene, gdal_errors
 

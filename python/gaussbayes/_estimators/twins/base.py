@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
-from ..._model.protocols import Schema
+from ..._inputs.schema import Schema
 from ..._model.sklearn_rules.fit import TwinFit, as_values
-from ..._support.arrays import Floats
-from ..._support.hints import Self
-from ..._support.turns import turn_of
+from ..._support import Floats, turn_of
 from ..base import Classifier
 from ..sklearn_private import ESTIMATOR, FRACTION, NOT_NEGATIVE, copy_settings, one_of
 

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import gaussbayes
 
-from ..._support.public import public
+from ..._support import public
 from ..base import Classifier
 
 _ORIGINALS = (

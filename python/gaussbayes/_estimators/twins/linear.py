@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ..._support.arrays import Floats
+from ..._support import Floats
 from ..._trained.twins import TrainedLinear
 from ..base import estimator, forwarded
 from ..sklearn_private import COUNT, constrained, most_components, one_of

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._scoring.backend import Backend, Sample
-from ..._scoring.forms import Binarized, Form, Linear, Plan, SparseLinear
-from ..._scoring.model import Model, PlanModel
-from ..._scoring.rows import Rows, is_sparse, require_finite
-from ..._support.arrays import Floats
-from ..class_totals import class_weights
-from .counts import Counts, finite_deviances, require_room_for_table, ruling_out
+from ..._engine.backend import Backend, Sample
+from ..._engine.forms import Binarized, Form, Linear, Plan, SparseLinear
+from ..._engine.rows import Rows, is_sparse, require_finite
+from ..._engine.running import PlanRunner, Runner
+from ..._stats.counts import Counts, finite_deviances, require_room_for_table, ruling_out
+from ..._stats.moments import class_weights
+from ..._support import Floats
 from .fit import DiscreteFit, DiscreteRecipe
 
 # Two sums of the same weights in another order differ by less than this share.
@@ -50,7 +50,7 @@ class Threshold(NamedTuple):
         return self.value
 
 
-class _BernoulliModel(Model):
+class _BernoulliModel(Runner):
     """Has a plan for each layout and precision of rows."""
 
     def __init__(
@@ -59,16 +59,16 @@ class _BernoulliModel(Model):
         super().__init__(backend)
         self.log_probabilities, self.log_priors = log_probabilities, log_priors
         self._threshold = threshold
-        self._models: dict[tuple[bool, float], Model] = {}
+        self._models: dict[tuple[bool, float], Runner] = {}
 
-    def for_rows(self, X: Rows) -> Model:
+    def for_rows(self, X: Rows) -> Runner:
         # math.nan is one object, so it finds itself as a key.
         key = is_sparse(X), self._threshold.for_rows(X)
         if key not in self._models:
             self._models[key] = self._lower(*key)
         return self._models[key]
 
-    def _lower(self, sparse: bool, threshold: float) -> PlanModel:
+    def _lower(self, sparse: bool, threshold: float) -> PlanRunner:
         def linear(pairs: Floats) -> Form:
             """Return what the set cells add to the total of a row that has none."""
             steps = pairs[:, 1] - pairs[:, 0]
@@ -84,7 +84,7 @@ class _BernoulliModel(Model):
         if not (sparse or math.isnan(threshold)):
             form = Binarized(form, threshold)
         bias = deviances[:, 0].sum(axis=0) - 2 * self.log_priors
-        return PlanModel(self.backend, Plan(form, np.zeros(d), bias))
+        return PlanRunner(self.backend, Plan(form, np.zeros(d), bias))
 
 
 @dataclass
@@ -114,7 +114,7 @@ class BernoulliFit(DiscreteFit):
         return both.log_probabilities(self.alpha).reshape(pairs.shape)
 
     @cached_property
-    def posterior_model(self) -> Model:
+    def posterior_model(self) -> Runner:
         return _BernoulliModel(
             self.backend, self.log_probabilities, self.log_priors, self.threshold
         )

@@ -9,16 +9,13 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..._scoring.backend import Backend, Sample
-from ..._scoring.forms import Plan
-from ..._scoring.model import Job, PlanModel
-from ..._scoring.rows import BadRowError, Rows, as_dense, require_finite
-from ..._support.arrays import Array, Floats, chunks
-from ..._support.messages import warn
-from ..class_totals import add_weights, among_classes, class_weights
-from ..protocols import Statistics
-from .backlog import Backlog
-from .counts import Counts, require_room_for_table, table_form
+from ..._engine.backend import Backend, Sample
+from ..._engine.forms import Plan
+from ..._engine.rows import BadRowError, Rows, as_dense, require_finite
+from ..._engine.running import Job, PlanRunner
+from ..._stats.counts import Backlog, Counts, require_room_for_table, table_form
+from ..._stats.moments import Statistics, add_weights, among_classes, class_weights
+from ..._support import Array, Floats, chunks, warn
 from .fit import DiscreteFit, DiscreteRecipe
 
 #: A feature has an entry for every code up to its largest, so beyond this it holds identifiers.
@@ -44,7 +41,7 @@ def _require_codes(X: Rows, limit: float = np.inf) -> None:
             raise BadRowError(f"{code:.15g}", span.start + row, column, advice)
 
 
-class CategoricalModel(PlanModel):
+class CategoricalModel(PlanRunner):
     """Skips the codes that it has no entry for, and truncates fractional ones."""
 
     def recover(self, job: Job, X: Rows, rows: Array) -> Array | None:

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ..._scoring.backend import Backend
-from ..._support.arrays import Floats
-from ..._support.hints import Self
-from ..._support.messages import warn
-from ..arguments import as_numbers, warn_of_ignored_labels
-from ..class_totals import require_stored
-from ..priors import log_of
-from ..protocols import Fit, Schema, StreamingRecipe
-from .counts import Counts
+from ..._engine.backend import Backend
+from ..._inputs.schema import Schema
+from ..._stats.arguments import as_numbers, log_of, warn_of_ignored_labels
+from ..._stats.counts import Counts
+from ..._stats.moments import require_stored
+from ..._support import Floats, warn
+from ..protocols import Fit, StreamingRecipe
 
 _LEAST_UNFORCED_ALPHA = 1e-10
 

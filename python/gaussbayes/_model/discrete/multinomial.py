@@ -12,16 +12,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..._scoring.backend import Sample
-from ..._scoring.forms import Form, Linear, Plan, SparseLinear
-from ..._scoring.model import Model, PlanModel
-from ..._scoring.rows import BadRowError, Rows, as_dense, is_sparse, require_finite
-from ..._support.arrays import Floats, chunks
-from ..arguments import check_flag
-from ..class_totals import class_weights
-from ..linear import LinearModel
-from ..priors import log_of
-from .counts import LOG_NEARLY_ZERO, Counts, finite_deviances, require_room_for_table, ruling_out
+from ..._engine.backend import Sample
+from ..._engine.forms import Form, Linear, Plan, SparseLinear
+from ..._engine.rows import BadRowError, Rows, as_dense, is_sparse, require_finite
+from ..._engine.running import PlanRunner, Runner
+from ..._stats.arguments import check_flag, log_of
+from ..._stats.counts import (
+    LOG_NEARLY_ZERO,
+    Counts,
+    finite_deviances,
+    require_room_for_table,
+    ruling_out,
+)
+from ..._stats.linear import LinearScores
+from ..._stats.moments import class_weights
+from ..._support import Floats, chunks
 from .fit import DiscreteFit, DiscreteRecipe
 
 
@@ -33,7 +38,7 @@ def _log_shares(smoothed: Floats) -> Floats:
     return logs
 
 
-class _ModelWithZeros(Model):
+class _ModelWithZeros(Runner):
     """Rules a class out by any count of a feature that it never had."""
 
     def __init__(self, fit: MultinomialFit) -> None:
@@ -41,14 +46,16 @@ class _ModelWithZeros(Model):
         deviances, impossible = finite_deviances(fit.slopes.T, fit.intercepts)
         tables = deviances, impossible.astype(np.float64)
 
-        def model(inner: Form, excess: Form) -> Model:
+        def model(inner: Form, excess: Form) -> Runner:
             form = ruling_out(inner, excess, float(np.finfo(np.float64).tiny), fit.intercepts)
-            return PlanModel(fit.backend, Plan(form, np.zeros(len(deviances)), -2 * fit.intercepts))
+            return PlanRunner(
+                fit.backend, Plan(form, np.zeros(len(deviances)), -2 * fit.intercepts)
+            )
 
         self._dense = model(*(Linear(table.T) for table in tables))
         self._sparse = model(*map(SparseLinear, tables))
 
-    def for_rows(self, X: Rows) -> Model:
+    def for_rows(self, X: Rows) -> Runner:
         return self._sparse if is_sparse(X) else self._dense
 
 
@@ -79,12 +86,14 @@ class MultinomialFit(DiscreteFit):
         return self.log_priors
 
     @cached_property
-    def posterior_model(self) -> Model:
+    def posterior_model(self) -> Runner:
         if self.slopes.min() == -np.inf:
             return _ModelWithZeros(self)
         means = self.sums.sum(axis=0) / self.statistics.weights.sum()
         spread = np.hypot(means, np.sqrt(means))  # The root mean square of a Poisson count.
-        return LinearModel(self.backend, self.slopes, self.intercepts, np.zeros_like(means), spread)
+        return LinearScores(
+            self.backend, self.slopes, self.intercepts, np.zeros_like(means), spread
+        )
 
 
 @dataclass

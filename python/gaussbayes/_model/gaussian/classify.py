@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._scoring.forms import Epilogue
-from ..._scoring.model import Job, Model
-from ..._scoring.rows import Rows, as_dense
-from ..._support.arrays import Array, Floats, chunks
-from ..._support.memory import new_result
-from ..._support.public import public
-from .calibrated import TemperedModel
+from ..._engine.forms import Epilogue
+from ..._engine.rows import Rows, as_dense
+from ..._engine.running import Job, Runner
+from ..._stats.density import TemperedModel
+from ..._support import Array, Floats, chunks, new_result, public
 from .fit import GaussianFit
 
 # Beyond this squared distance, rounding it costs more than about 1e-10 of a log-probability.
@@ -74,7 +72,7 @@ def classify(
     return Classification(labels, probability, distance, log_density, accepted)
 
 
-def _distances(model: Model, X: Rows, count: int, dtype: type, n_jobs: int | None) -> Array:
+def _distances(model: Runner, X: Rows, count: int, dtype: type, n_jobs: int | None) -> Array:
     distances: Array = np.empty((X.shape[0], count), dtype)
     model.run(Job(Epilogue.RAW, distances, None, None, n_jobs), X, dtype is np.float32)
     return distances

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._scoring.forms import Epilogue
-from ..._support.arrays import Array, Floats
-from ..calibration.evidence import Picked, Scores
-from .model import DistanceModel, GaussianModel
+from ..._engine.forms import Epilogue
+from ..._stats.density import DistanceModel, GaussianModel
+from ..._stats.evidence import Picked, Scores
+from ..._support import Array, Floats
 
 
 def scores_of(model: GaussianModel, picked: Picked, codes: Array, weights: Floats) -> Scores:

@@ -4,33 +4,33 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..._scoring.backend import Backend, Sample
-from ..._scoring.forms import Epilogue
-from ..._scoring.model import Model
-from ..._support.arrays import Array, Floats
-from ..._support.hints import Self
-from ..._support.messages import class_names, listed, warn
-from ..calibration.calibration import Calibration
-from ..calibration.evidence import Distances, Evidence, Picked, Scores
-from ..priors import effective_priors, log_of, near_one
-from ..protocols import CalibratableFit, Schema
-from .background import as_one_class
-from .calibrated import calibrated
-from .column_moments import ColumnMoments
-from .constant import warn_of_constant_columns
-from .covariance import structure_of
-from .estimate import Estimate, Wholes, class_means
+from ..._engine.backend import Backend, Sample
+from ..._engine.forms import Epilogue
+from ..._engine.running import Runner
+from ..._inputs.schema import Schema
+from ..._stats.arguments import Settings, effective_priors, log_of, near_one
+from ..._stats.calibration import Calibration
+from ..._stats.covariance import structure_of
+from ..._stats.density import GaussianModel, calibrated
+from ..._stats.estimate import (
+    Cure,
+    Estimate,
+    Wholes,
+    as_one_class,
+    class_means,
+    warn_of_constant_columns,
+)
+from ..._stats.evidence import Distances, Evidence, Picked, Scores
+from ..._stats.fisher import Fisher
+from ..._stats.moments import Moments, can_reduce, diagonals
+from ..._stats.observed import ColumnMoments, ObservedMoments
+from ..._support import Array, Floats, class_names, listed, warn
+from ..protocols import CalibratableFit
 from .evidence import scores_of
-from .fisher import Fisher
-from .model import GaussianModel
-from .moments import Moments, can_reduce, diagonals
-from .observed import ObservedMoments
-from .settings import Settings
-from .singular import Cure
 
 NAN_ADVICE = "Fit or refit with missing='marginalize' to use the observed features of such rows."
 EM_NEEDS_FIT = (
@@ -220,7 +220,7 @@ class GaussianFit(CalibratableFit):
         return Fisher(self.solution.model, self._n_classes_with_rows, self.settings.rank)
 
     @cached_property
-    def background(self) -> Model:
+    def background(self) -> Runner:
         """The model whose raw score is the squared distance to one Gaussian of all the rows."""
         moments = as_one_class(self.backend, self.moments, None if self.from_rows else self.priors)
         settings = replace(self.settings, priors=None, costs=None, rank=None)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._support.arrays import Array, Floats
-from ..arguments import as_numbers
-from .moments import Moments, diagonals, standardized
+from ..._stats.arguments import as_numbers
+from ..._stats.moments import Moments, diagonals, standardized
+from ..._support import Array, Floats
 
 # On a unit diagonal: room for parameters that were rounded, or computed in float32.
 _TOLERANCE = 1e-6

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._scoring.backend import Sample
-from ..._scoring.forms import Epilogue
-from ..._scoring.model import Job
-from ..._scoring.rows import Labelled, as_dense
-from ..._scoring.tempering import tempered
-from ..._support.arrays import Floats, spans
-from ..._support.memory import new_result
-from ..._support.messages import class_names
-from .downdate import Downdate, no_closed_form
-from .estimate import takes_total_variances
+from ..._engine.backend import Sample
+from ..._engine.forms import Epilogue
+from ..._engine.plans import tempered
+from ..._engine.rows import Labelled, as_dense
+from ..._engine.running import Job
+from ..._stats.downdate import Downdate, no_closed_form
+from ..._stats.estimate import takes_total_variances
+from ..._stats.moments import Moments, diagonals
+from ..._support import Floats, class_names, new_result, spans
 from .fit import GaussianFit
-from .moments import Moments, diagonals
 
 # Bounds the copy of a frame's columns that have to be converted.
 _SLAB_CELLS = 1 << 22

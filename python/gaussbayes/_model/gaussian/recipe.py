@@ -7,19 +7,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..._scoring.backend import Backend, Sample, ScatterKind
-from ..._scoring.rows import require_finite
-from ..._support.arrays import Array
-from ..._support.messages import class_names, listed, warn
-from ..arguments import check_choice
+from ..._engine.backend import Backend, Sample, ScatterKind
+from ..._engine.rows import require_finite
+from ..._stats.arguments import Settings, check_choice
+from ..._stats.covariance import structure_of
+from ..._stats.em import expected_moments
+from ..._stats.estimate import fourth_powers
+from ..._stats.moments import Moments
+from ..._stats.observed import ObservedMoments
+from ..._support import Array, class_names, listed, warn
 from ..protocols import StreamingRecipe
-from .covariance import structure_of
-from .em import expected_moments
 from .fit import EM_NEEDS_FIT, NAN_ADVICE, FourthPowers, GaussianFit
-from .moments import Moments
-from .observed import ObservedMoments
-from .settings import Settings
-from .shrinkage import fourth_powers
 
 _EM_ADVICE = "Use missing='em' to fit from their other cells."
 

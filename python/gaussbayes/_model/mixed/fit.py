@@ -5,28 +5,27 @@ from __future__ import annotations
 import functools
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
-from ..._scoring.backend import Backend, Sample
-from ..._scoring.forms import DiagonalWithGaps, Epilogue, Form, Plan, Sum
-from ..._scoring.model import Job, PlanModel
-from ..._scoring.rows import BadRowError, Rows
-from ..._scoring.tempering import tempered
-from ..._support.arrays import Array, Floats
-from ..._support.hints import Self
-from ..calibration.calibration import Calibration
-from ..calibration.evidence import Picked, Scores
-from ..class_totals import require_stored
-from ..discrete.counts import Counts, table_form
-from ..gaussian.settings import Settings
-from ..priors import effective_priors, log_of, near_one
-from ..protocols import CalibratableFit, Schema
-from .statistics import MixedStatistics
+from ..._engine.backend import Backend, Sample
+from ..._engine.forms import DiagonalWithGaps, Epilogue, Form, Plan, Sum
+from ..._engine.plans import tempered
+from ..._engine.rows import BadRowError, Rows
+from ..._engine.running import Job, PlanRunner
+from ..._inputs.schema import Schema
+from ..._stats.arguments import Settings, effective_priors, log_of, near_one
+from ..._stats.calibration import Calibration
+from ..._stats.counts import Counts, table_form
+from ..._stats.evidence import Picked, Scores
+from ..._stats.mixed import MixedStatistics
+from ..._stats.moments import require_stored
+from ..._support import Array, Floats
+from ..protocols import CalibratableFit
 
 
-class MixedModel(PlanModel):
+class MixedModel(PlanRunner):
     """Scores rows that hold the ``numeric`` columns of X, then the codes of the ``discrete``.
 
     The other columns were never observed, and play no part.

@@ -6,14 +6,21 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..._scoring.backend import Sample
-from ..._support.elements import column_of
-from ..arguments import as_numbers, check_choice, check_flag, warn_of_ignored_labels
-from ..gaussian.settings import Settings, check_ridge
-from ..priors import given_costs, given_priors
+from ..._engine.backend import Sample
+from ..._stats.arguments import (
+    Settings,
+    as_numbers,
+    check_choice,
+    check_flag,
+    check_ridge,
+    given_costs,
+    given_priors,
+    warn_of_ignored_labels,
+)
+from ..._stats.mixed import GAUSSIAN, KINDS, MixedStatistics
+from ..._support import column_of
 from ..protocols import Fit, StreamingRecipe
 from .fit import MixedFit
-from .statistics import GAUSSIAN, KINDS, MixedStatistics
 
 
 def _asked_kinds(kinds: Any, labels: list[Any]) -> list[str]:

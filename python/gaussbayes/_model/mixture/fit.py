@@ -4,28 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from ..._scoring.backend import Backend, Sample
-from ..._scoring.mixture import owners_of
-from ..._scoring.model import Model
-from ..._support.arrays import Array, Floats
-from ..._support.hints import Self
-from ..._support.messages import class_names
-from ..arguments import check_count, check_flag
-from ..calibration.calibration import Calibration
-from ..calibration.evidence import Evidence, Scores
-from ..gaussian.calibrated import calibrated
-from ..gaussian.estimate import Wholes
+from ..._engine.backend import Backend, Sample
+from ..._engine.plans import owners_of
+from ..._engine.running import Runner
+from ..._inputs.schema import Schema
+from ..._stats.arguments import Settings, check_count, check_flag, effective_priors, near_one
+from ..._stats.calibration import Calibration
+from ..._stats.density import MixtureModel, TemperedMixture, calibrated
+from ..._stats.estimate import Wholes
+from ..._stats.evidence import Evidence, Scores
+from ..._stats.mixture import Components
+from ..._stats.moments import Moments
+from ..._support import Array, Floats, class_names
 from ..gaussian.fit import FourthPowers, GaussianFit
-from ..gaussian.moments import Moments
-from ..gaussian.settings import Settings
-from ..priors import effective_priors, near_one
-from ..protocols import CalibratableFit, Schema
-from .expectation import Components
-from .model import MixtureModel, TemperedMixture
+from ..protocols import CalibratableFit
 
 
 @dataclass
@@ -96,7 +92,7 @@ class MixtureFit(CalibratableFit):
         return model if temperature == 1 else TemperedMixture(model, temperature)
 
     @property
-    def background(self) -> Model:
+    def background(self) -> Runner:
         """The model whose raw score is the squared distance to one Gaussian of all the rows."""
         return self.gaussians.background
 

@@ -11,21 +11,19 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..._scoring.backend import Sample
-from ..._scoring.forms import Plan
-from ..._scoring.mixture import part_of, spans_of
-from ..._support.arrays import Array, Floats
-from ..arguments import as_generator, check_choice, check_count
-from ..gaussian.covariance import structure_of
+from ..._engine.backend import Sample
+from ..._engine.forms import Plan
+from ..._engine.plans import part_of, spans_of
+from ..._stats.arguments import as_generator, check_choice, check_count, effective_priors
+from ..._stats.covariance import structure_of
+from ..._stats.estimate import fourth_powers
+from ..._stats.mixture import ClassRows, KMeans, affordable, without_empty
+from ..._stats.moments import Moments, require_room
+from ..._support import Array, Floats
 from ..gaussian.fit import NAN_ADVICE, FourthPowers
-from ..gaussian.moments import Moments, require_room
 from ..gaussian.recipe import GaussianRecipe
-from ..gaussian.shrinkage import fourth_powers
-from ..priors import effective_priors
 from ..protocols import Recipe
-from .expectation import ClassRows, without_empty
 from .fit import MixtureFit
-from .kmeans import KMeans, affordable
 
 # The arguments of a Gaussian model that a mixture does not offer.
 _FIXED = {"spherical": False, "unbiased": False, "singular": "regularize", "rank": None}

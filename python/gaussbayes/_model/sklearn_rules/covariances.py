@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._scoring.backend import Backend, Sample
-from ..._scoring.rows import as_dense
-from ..._support.arrays import Floats, spans
-from ..gaussian.background import as_one_class
-from ..gaussian.moments import Moments, diagonals
-from ..gaussian.shrinkage import automatic_intensities, shrink
+from ..._engine.backend import Backend, Sample
+from ..._engine.rows import as_dense
+from ..._stats.estimate import as_one_class, automatic_intensities, shrink
+from ..._stats.moments import Moments, diagonals
+from ..._support import Floats, spans
 
 # A pooled model holds the scatter of only so many classes at a time: this many cells in all.
 _BATCH_CELLS = 1 << 22

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..._scoring.backend import Backend, Sample
-from ..._scoring.rows import as_dense
-from ..._support.arrays import CHUNK_CELLS, Floats, spans
-from ..gaussian.moments import diagonals
+from ..._engine.backend import Backend, Sample
+from ..._engine.rows import as_dense
+from ..._stats.moments import diagonals
+from ..._support import CHUNK_CELLS, Floats, spans
 
 EPSILON = float(np.finfo(np.float64).eps)
 #: An eigenvalue of a correlation matrix that is this large is known to about nine digits.

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from ..._scoring.backend import Backend
-from ..._support.arrays import Array, Floats
-from ..._support.hints import Self
-from ..protocols import Fit, Schema
+from ..._engine.backend import Backend
+from ..._inputs.schema import Schema
+from ..._support import Array, Floats
+from ..protocols import Fit
 
 
 class Field(NamedTuple):

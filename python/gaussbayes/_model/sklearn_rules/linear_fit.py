@@ -8,8 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..._support.arrays import Floats
-from ..linear import LinearModel
+from ..._stats.linear import LinearScores
+from ..._support import Floats
 from .fit import Field, TwinFit
 from .linear_solvers import eigen_directions, sphering_from_covariance, svd_directions
 
@@ -78,11 +78,11 @@ class LinearFit(TwinFit):
     def _centre(self) -> Floats:
         return np.asarray(self.values.get("centre", np.zeros(self["coef_"].shape[1])))
 
-    def _linear(self, slopes: Floats, levels: Floats, centre: Floats) -> LinearModel:
-        return LinearModel(self.backend, slopes, levels, centre, self.values.get("spread"))
+    def _linear(self, slopes: Floats, levels: Floats, centre: Floats) -> LinearScores:
+        return LinearScores(self.backend, slopes, levels, centre, self.values.get("spread"))
 
     @cached_property
-    def density_model(self) -> LinearModel:
+    def density_model(self) -> LinearScores:
         """``X @ coef_.T + intercept_``."""
         levels = self.values.get("centred_intercept")
         if levels is None:
@@ -90,7 +90,7 @@ class LinearFit(TwinFit):
         return self._linear(self["coef_"], levels, self._centre)
 
     @cached_property
-    def posterior_model(self) -> LinearModel:
+    def posterior_model(self) -> LinearScores:
         if "slopes" in self.values:
             return self._linear(self["slopes"], self["levels"], self._centre)
         scores = self.density_model
@@ -101,9 +101,9 @@ class LinearFit(TwinFit):
         return self._linear(slopes, np.minimum(0, scores.intercepts * [-1, 1]), self._centre)
 
     @cached_property
-    def projection(self) -> LinearModel:
+    def projection(self) -> LinearScores:
         """The scores of ``transform``."""
         slopes = np.ascontiguousarray(self["scalings_"][:, : self.n_components].T)
         levels = np.einsum("kj,j->k", slopes, self._centre - self.values.get("xbar_", 0))
         spread = self.values.get("spread") if self.dtypes["scalings_"] == "float32" else None
-        return LinearModel(self.backend, slopes, levels, self._centre, spread)
+        return LinearScores(self.backend, slopes, levels, self._centre, spread)

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..._scoring.backend import Backend, Sample
-from ..._support.arrays import Floats
-from ..._support.messages import warn
-from ..gaussian.moments import Moments
+from ..._engine.backend import Backend, Sample
+from ..._stats.moments import Moments
+from ..._support import Floats, warn
 from ..protocols import Recipe
-from . import linear_solvers as solvers
+from . import linear_solvers
 from .covariances import CovarianceRule
 from .linear_fit import DIRECTIONS, LinearFit
 from .priors import checked_priors, log_priors
@@ -74,18 +73,22 @@ class LinearRecipe(Recipe):
             values["covariance_"] = CovarianceRule().pooled(self.backend, sample, given).covariance
         whitening = None
         if within is not None:
-            whitening = solvers.quick_svd_whitening(
+            whitening = linear_solvers.quick_svd_whitening(
                 self.backend, within, means, centre, priors, tol
             )
         if whitening is not None:
             values.update(within=within, tol=np.array(tol))
         else:
-            sphering = None if within is None else solvers.sphering_from_covariance(within, tol)
+            sphering = (
+                None if within is None else linear_solvers.sphering_from_covariance(within, tol)
+            )
             if sphering is None:
-                sphering = solvers.sphering_from_rows(sample, means, tol)
-            directions, shares = solvers.svd_directions(sphering, means - centre, priors, tol)
+                sphering = linear_solvers.sphering_from_rows(sample, means, tol)
+            directions, shares = linear_solvers.svd_directions(
+                sphering, means - centre, priors, tol
+            )
             values.update(scalings_=directions, explained_variance_ratio_=shares[:n_components])
-            whitening = solvers.Whitening.of(self.backend, directions.T, means, centre)
+            whitening = linear_solvers.Whitening.of(self.backend, directions.T, means, centre)
         variances = moments.stacked_scatter().sum(0) / n if within is None else within.diagonal()
         return _with_scores(self.backend, values, whitening, centre, variances, from_origin=False)
 
@@ -97,12 +100,12 @@ class LinearRecipe(Recipe):
         priors = counts / counts.sum() if given is None else given
         values = {"means_": means, "priors_": priors, "covariance_": within}
         if self.arguments["solver"] == "lsqr":
-            whitener = solvers.least_squares_whitener(self.backend, within)
+            whitener = linear_solvers.least_squares_whitener(self.backend, within)
         else:
-            whitener = solvers.strict_whitener(self.backend, within)
+            whitener = linear_solvers.strict_whitener(self.backend, within)
             values.update(within=within, total=rule.total(self.backend, sample, moments))
         centre = _centre(means, priors)
-        whitening = solvers.Whitening.of(self.backend, whitener, means, centre)
+        whitening = linear_solvers.Whitening.of(self.backend, whitener, means, centre)
         return _with_scores(
             self.backend, values, whitening, centre, within.diagonal(), from_origin=True
         )
@@ -130,7 +133,7 @@ def _centre(means: Floats, priors: Floats) -> Floats:
 def _with_scores(
     backend: Backend,
     values: dict[str, Floats],
-    whitening: solvers.Whitening,
+    whitening: linear_solvers.Whitening,
     centre: Floats,
     variances: Floats,
     *,

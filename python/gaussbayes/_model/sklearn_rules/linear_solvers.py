@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._scoring.backend import Backend, Sample
-from ..._support.arrays import Floats
+from ..._engine.backend import Backend, Sample
+from ..._support import Floats
 from .factorization import (
     EPSILON,
     WELL_KNOWN,

@@ -9,15 +9,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..._scoring.backend import Backend, Sample
-from ..._support.arrays import Array, Floats
-from ..._support.messages import class_names
-from ..gaussian.constant import warn_of_constant_columns
-from ..gaussian.covariance.diagonal import DiagonalCovariance
-from ..gaussian.estimate import overall_mean, total_variances
-from ..gaussian.model import GaussianModel
-from ..gaussian.moments import Moments
-from ..protocols import Schema, Statistics, StreamingRecipe
+from ..._engine.backend import Backend, Sample
+from ..._inputs.schema import Schema
+from ..._stats.covariance import DiagonalCovariance
+from ..._stats.density import GaussianModel
+from ..._stats.estimate import overall_mean, total_variances, warn_of_constant_columns
+from ..._stats.moments import Moments, Statistics
+from ..._support import Array, Floats, class_names
+from ..protocols import StreamingRecipe
 from .fit import Field, TwinFit
 from .priors import checked_priors, log_priors
 

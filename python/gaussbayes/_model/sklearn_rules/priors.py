@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._support.arrays import Array, Floats
-from ..arguments import as_numbers, warn_of_ignored_labels
-from ..priors import log_of
+from ..._stats.arguments import as_numbers, log_of, warn_of_ignored_labels
+from ..._support import Array, Floats
 
 
 def checked_priors(priors: Any, classes: Array, name: str = "priors") -> Floats:

@@ -8,12 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..._scoring.backend import Sample
-from ..._support.arrays import Floats
-from ..gaussian.covariance.full import FullCovariance
-from ..gaussian.covariance.pseudo import lower_triangular
-from ..gaussian.model import GaussianModel
-from ..gaussian.moments import Moments, diagonals
+from ..._engine.backend import Sample
+from ..._stats.covariance import FullCovariance, lower_triangular
+from ..._stats.density import GaussianModel
+from ..._stats.moments import Moments, diagonals
+from ..._support import Floats
 from ..protocols import Recipe
 from .covariances import CovarianceRule
 from .factorization import WELL_KNOWN, principal_axes, scatter_root, whiteners_above

@@ -1,0 +1,409 @@
+"""Plans: what a solved model hands to a back end.
+
+They work only in float64.
+
+A form maps a row x, less the plan's centre, to one number per class. That number is a deviance:
+-2 log likelihood, up to a constant for each class. A row that a form cannot score gets NaN or
+infinity, and *fails*. K is the number of classes and d the number of features.
+"""
+
+from __future__ import annotations
+
+import enum
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from .._support import Array, Floats
+
+
+class Terms(enum.IntEnum):
+    """How much of -2 log density a form gives, over a row's features. Each adds to the last."""
+
+    PRODUCTS = 0  # -2 x' S^-1 m
+    DISCRIMINANTS = 1  # + m' S^-1 m
+    DISTANCES = 2  # + x' S^-1 x
+    DENSITIES = 3  # + log |2 pi S|
+
+
+@dataclass(frozen=True)
+class LinearWithGaps:
+    """``weights[k] * x + constants[k]``, both (K, d), summed over the cells that are not NaN."""
+
+    weights: Floats
+    constants: Floats
+
+
+@dataclass(frozen=True)
+class GapMatrices:
+    """m covariances S, their inverses P and their lower triangular whiteners, each (m, d, d).
+
+    A row needs the factors of S on its observed features, or of P on its gaps. The latter are not
+    used unless each pivot is above its feature's entry in ``floors`` (m, d); the row may then fail.
+    """
+
+    covariances: Floats
+    precisions: Floats
+    whiteners: Floats
+    log_determinants: Floats  # (m,)
+    floors: Floats
+    active: Floats  # (d,): 1, or 0 for a feature that is neither observed nor a gap.
+
+
+@dataclass(frozen=True)
+class FullWithGaps:
+    """Distances or densities, with a mean (K, d) and a covariance for each class."""
+
+    means: Floats
+    matrices: GapMatrices
+    terms: Terms
+
+
+@dataclass(frozen=True)
+class SharedWithGaps:
+    """Any `Terms`, with means (K, d) and one covariance.
+
+    With c the ``origin``, which is 0 short of distances, ``slopes`` are P (m - c) and ``squares``
+    (K,) are (m - c)' P (m - c). The factors of P are not used where one of those is more than
+    ``most_cancelled`` times 1 plus what is left of it in the result.
+    """
+
+    means: Floats
+    matrices: GapMatrices
+    terms: Terms
+    origin: Floats
+    slopes: Floats
+    squares: Floats
+    most_cancelled: float
+
+
+GapForm: TypeAlias = LinearWithGaps | FullWithGaps | SharedWithGaps
+
+
+@dataclass(frozen=True)
+class Linear:
+    """``weights[k] @ x``, with weights of shape (K, d)."""
+
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """``units[k] * integers[k] @ t`` for ``t = scales * x``, with t rounded to 16 bits.
+
+    The step of that rounding is ``(1 + t @ t) / 64000``, and no row of ``integers`` (K, d) is much
+    longer than 64000. Only in float32, on a back end that ``multiplies_pairs``.
+    """
+
+    integers: Floats
+    units: Floats
+    scales: Floats
+
+
+@dataclass(frozen=True)
+class Diagonal:
+    """``sum(((x - means[k]) * scales[k]) ** 2)``, with both of shape (K, d)."""
+
+    means: Floats
+    scales: Floats
+
+
+@dataclass(frozen=True)
+class DiagonalWithGaps:
+    """As `Diagonal`, plus ``constants[k]`` (K, d), summed over the cells that are not NaN."""
+
+    means: Floats
+    scales: Floats
+    constants: Floats
+
+
+@dataclass(frozen=True)
+class Triangular:
+    """``|whiteners[k] @ (x - means[k])|^2``, with lower triangular whiteners (K, d, d).
+
+    Unless ``subtract_first`` is set, the product may be taken before the difference. If it is,
+    one whitener (1, d, d) may serve every class.
+    """
+
+    whiteners: Floats
+    means: Floats
+    subtract_first: bool
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """``inner``, or infinity for a Gaussian that is proved not to change the epilogue's answer.
+
+    The plan has to give Gaussian k the deviance ``(inner + bias[k]) / temperature``, and to add up
+    the likelihoods of those that have the same class in ``owners``. A class that has no rival may
+    get a rough score, if the answer does not show it. ``pooled`` (d, d), a typical covariance, only
+    guides the search. Only in float64, and not with ``subtract_first``.
+    """
+
+    inner: Triangular
+    pooled: Floats
+    bias: Floats
+    owners: Array
+    temperature: float = 1.0
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """The one score ``x @ (lower @ x + slopes)``, with a lower triangle (d, d). Only in float32."""
+
+    lower: Floats
+    slopes: Floats
+
+
+@dataclass(frozen=True)
+class Whitened:
+    """``|whitener @ x - whitened_means[k]|^2``, with one lower triangular whitener (d, d)."""
+
+    whitener: Floats
+    whitened_means: Floats
+
+
+@dataclass(frozen=True)
+class Table:
+    """The sum of one row of ``values`` (sum(sizes), K) per feature, picked by its category code.
+
+    Feature j owns the next ``sizes[j]`` rows. A code past them adds nothing, and one that is
+    negative or fractional fails.
+    """
+
+    sizes: Array
+    values: Floats
+
+
+@dataclass(frozen=True)
+class SparseLinear:
+    """``x @ weights`` for CSR rows, with weights of shape (d, K). The centre is not used.
+
+    Unless ``threshold`` is NaN, a stored value counts as 1 above it and as 0 otherwise.
+    """
+
+    weights: Floats
+    threshold: float = math.nan
+
+
+@dataclass(frozen=True)
+class Sum:
+    """``left`` on the first features plus ``right`` on the rest."""
+
+    left: Form
+    right: Form
+
+
+@dataclass(frozen=True)
+class Binarized:
+    """``inner`` on cells that are 1 above ``threshold`` and 0 otherwise."""
+
+    inner: Form
+    threshold: float
+
+
+@dataclass(frozen=True)
+class Relative:
+    """0 for the first class, and ``inner`` for the others."""
+
+    inner: Form
+
+
+@dataclass(frozen=True)
+class Supported:
+    """``inner``, made infinite where ``excess`` reaches ``limits`` (K,), unless it does for all."""
+
+    inner: Form
+    excess: Form
+    limits: Floats
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """``factor * inner``."""
+
+    inner: Form
+    factor: float
+
+
+@dataclass(frozen=True)
+class Student:
+    """``powers[k] * log(1 + inner / df)`` of distances. One that overflows fails the row."""
+
+    inner: Form
+    df: float
+    powers: Floats
+
+
+@dataclass(frozen=True)
+class StudentWithGaps:
+    """``(df + q) * log(1 + inner / df)``, where q of the ``active`` cells are not NaN.
+
+    With ``gaussian``, ``gaussian - inner + constants[q]`` is added. A row fails where ``inner``
+    reaches ``limit``.
+    """
+
+    inner: Form
+    gaussian: Form | None
+    df: float
+    active: Floats  # 1 or 0.
+    constants: Floats
+    limit: float
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """``-2 log sum(exp(-(inner + bias) / 2))`` over the components of each class.
+
+    ``inner`` and ``bias`` have an entry for each component, and class k owns the next ``sizes[k]``,
+    at least one. With ``nearest``, the least ``inner + bias`` takes the place of the sum.
+    """
+
+    inner: Form
+    sizes: Array
+    bias: Floats
+    nearest: bool = False
+
+
+@dataclass(frozen=True)
+class Removal:
+    """What leaving a row x out of its class c does there. The arrays have K entries or rows.
+
+    With r = x - ``means[c]`` and a = ``stretches[c]``, the row lies a r from the new mean, and the
+    covariance loses ``gains[c]`` a r r'. The deviance is that distance, the log of the share of the
+    determinant that is left, and ``shifts[c]``. The row fails if |r|^2 reaches ``limits[c]``, or if
+    no more than the share ``least`` of a determinant, or of a variance without a floor, is left.
+    """
+
+    means: Floats
+    stretches: Floats
+    gains: Floats
+    shifts: Floats
+    limits: Floats
+    least: float
+
+
+@dataclass(frozen=True)
+class LeftOutFull:
+    """The deviances of `Labelled` rows under full covariances that lose them. Only in float64.
+
+    ``others`` gives the distances before the loss, and ``own``, if they differ, those for the row's
+    own class. With ``between[c, k]``, the distance from mean c to class k, each other class loses
+    ``gains[k]`` a r r' too. ``leverages`` measures r under each class, unless all share one.
+    """
+
+    removal: Removal
+    others: Form
+    own: Form | None
+    leverages: Form | None
+    gains: Floats
+    between: Floats | None
+
+
+@dataclass(frozen=True)
+class LeftOutDiagonal:
+    """The same for variances, with their whole log determinant.
+
+    The own class's variances fall from ``own_bases`` (K, d), but not below ``floors`` (d,). So do
+    those of the others, from ``bases`` by ``gains`` (K rows, or one for all), unless ``others``
+    gives their distances. A ``spherical`` loss is averaged over the features that are ``active``.
+    """
+
+    removal: Removal
+    others: Form | None
+    own_bases: Floats
+    bases: Floats
+    gains: Floats
+    floors: Floats
+    active: Floats  # 1 or 0.
+    spherical: bool
+
+
+Form: TypeAlias = (
+    Linear
+    | Quantized
+    | Diagonal
+    | DiagonalWithGaps
+    | GapForm
+    | Triangular
+    | Pruned
+    | Quadratic
+    | Whitened
+    | Table
+    | SparseLinear
+    | Sum
+    | Binarized
+    | Relative
+    | Supported
+    | Mixture
+    | Scaled
+    | Student
+    | StudentWithGaps
+    | LeftOutFull
+    | LeftOutDiagonal
+)
+
+
+@dataclass(frozen=True)
+class ErrorBound:
+    """A deviance s is within ``|scales * x|^2 + constant + relative * |s|`` of the float64 one.
+
+    Here x is the first ``len(scales)`` of the form's features.
+    """
+
+    scales: Floats
+    constant: float
+    relative: float
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A whole scoring model: ``log joint = offset - (form(x - centre) + bias) / 2``."""
+
+    form: Form
+    centre: Floats
+    bias: Floats  # Infinite for an impossible class.
+    offset: float = 0.0
+    costs: Floats | None = None  # [true, predicted]; labels then minimise the expected cost.
+    single: bool = False  # Whether the arithmetic may be float32.
+    squares: bool = False  # The form sees x - centre followed by its squares: 2 d features.
+    temperature: float = 1.0  # The log joint has been divided by it. Log densities undo that.
+    # A screen has both: it leaves the rows whose answer its error could spoil to the precise plan.
+    bound: ErrorBound | None = None
+    precise: Plan | None = None
+
+
+class Epilogue(enum.IntEnum):
+    """What becomes of a row's scores. Each writes labels, values or both."""
+
+    LABELS = 0  # labels (n,)
+    PROBABILITIES = 1  # values (n, K)
+    LOG_PROBABILITIES = 2  # values (n, K)
+    LOG_JOINT = 3  # values (n, K)
+    MARGIN = 4  # values (n,): the log joint of class 1 less that of class 0
+    LOG_DENSITY = 5  # values (n,)
+    RAW = 6  # values (n, K): the form itself
+    CLASSIFY = 7  # labels (n,); values (n, 3): the label's probability and form, the log density
+    TOP_K = 8  # labels and values (n, k): the likeliest classes and their probabilities
+
+
+class Need(enum.Enum):
+    """What a plan has to get right. The less that is, the cheaper it can be."""
+
+    LABELS = enum.auto()
+    TOP_K = enum.auto()
+    POSTERIORS = enum.auto()
+    DENSITY = enum.auto()  # True distances, and every constant.
+
+
+NEEDS = {
+    Epilogue.LABELS: Need.LABELS,
+    Epilogue.TOP_K: Need.TOP_K,
+    Epilogue.PROBABILITIES: Need.POSTERIORS,
+    Epilogue.LOG_PROBABILITIES: Need.POSTERIORS,
+    Epilogue.MARGIN: Need.POSTERIORS,
+    Epilogue.LOG_JOINT: Need.DENSITY,
+    Epilogue.LOG_DENSITY: Need.DENSITY,
+    Epilogue.RAW: Need.DENSITY,
+    Epilogue.CLASSIFY: Need.DENSITY,
+}

@@ -1,0 +1,160 @@
+"""Plans made from plans: tempered, folded from components into classes, or pruned.
+
+The factor goes into the coefficients where it can. The result is then a form of the same kind,
+which scores, screens and prunes as quickly as before.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .._support import Array, Floats
+from . import forms
+from .backend import Backend
+from .forms import ErrorBound, Form, Plan, Triangular
+from .screens import ROUNDOFF
+
+
+def tempered(plan: Plan, temperature: float) -> Plan:
+    """Return the float64 plan whose log joint is this one's divided by the temperature."""
+    if temperature == 1:
+        return plan
+    return replace(
+        plan,
+        form=_scaled(plan.form, 1 / temperature),
+        bias=plan.bias / temperature,
+        offset=plan.offset / temperature,
+        temperature=temperature,
+    )
+
+
+def stretched(form: Form, factors: Floats) -> Form | None:
+    """Return the form of squared distances times a factor for each class, if there is one."""
+    roots = np.sqrt(factors)[:, None]
+    match form:
+        case forms.Diagonal(means, scales):
+            return forms.Diagonal(means, scales * roots)
+        case forms.Triangular(whiteners) if len(factors) in (1, len(whiteners)):
+            return replace(form, whiteners=whiteners * roots[:, None])
+        case forms.Whitened(whitener, means) if len(factors) == 1:
+            return forms.Whitened(whitener * roots, means * roots)
+    return None
+
+
+def _scaled(form: Form, factor: float) -> Form:
+    match form:
+        case forms.Linear(weights):
+            return forms.Linear(weights * factor)
+        case forms.Table(sizes, values):
+            return forms.Table(sizes, values * factor)
+        case forms.DiagonalWithGaps(means, scales, constants):
+            return forms.DiagonalWithGaps(means, scales * factor**0.5, constants * factor)
+        case forms.Student():
+            return replace(form, powers=form.powers * factor)
+        case forms.Sum(left, right):
+            return forms.Sum(_scaled(left, factor), _scaled(right, factor))
+        case forms.Relative() | forms.Supported():
+            return replace(form, inner=_scaled(form.inner, factor))
+        case forms.Pruned():
+            inner = replace(form.inner, whiteners=form.inner.whiteners * factor**0.5)
+            return replace(form, inner=inner, pooled=form.pooled / factor, bias=form.bias * factor)
+    return stretched(form, np.array([factor])) or forms.Scaled(form, factor)
+
+
+def owners_of(sizes: Array) -> Array:
+    """Return the class of each component, where class k owns the next ``sizes[k]``."""
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def spans_of(sizes: Array) -> list[slice]:
+    """Return the components of each class."""
+    ends = np.cumsum(sizes)
+    return list(map(slice, (ends - sizes).tolist(), ends.tolist()))
+
+
+def folded(plan: Plan, sizes: Array, costs: Floats | None) -> Plan:
+    """Return the plan that adds up each class's components. Its ``precise`` one is still theirs."""
+    form = plan.form
+    if isinstance(form, forms.Pruned):
+        form = replace(form, owners=owners_of(sizes))
+    return replace(
+        plan,
+        form=forms.Mixture(form, sizes, plan.bias),
+        bias=np.zeros(len(sizes)),
+        costs=costs,
+        bound=plan.bound and _widened(plan.bound, int(sizes.max())),
+    )
+
+
+def folded_and_tempered(plan: Plan, sizes: Array, costs: Floats | None, temperature: float) -> Plan:
+    """Return the `folded` plan, with each class's log joint divided by the temperature."""
+    plan = tempered(folded(plan, sizes, costs), temperature)
+    if plan.bound is None:
+        return plan
+    scales, constant = plan.bound.scales / math.sqrt(temperature), plan.bound.constant / temperature
+    return replace(plan, bound=ErrorBound(scales, constant, plan.bound.relative + 2 * ROUNDOFF))
+
+
+def _widened(bound: ErrorBound, size: int) -> ErrorBound:
+    """Return the bound of a class of ``size`` components. docs/mathematics.md has the proof."""
+    more = 2 * bound.relative * math.log(size) + (2 * size + 128) * ROUNDOFF
+    return ErrorBound(bound.scales, bound.constant + more, bound.relative + 2 * ROUNDOFF)
+
+
+def part_of(plan: Plan, span: slice) -> Plan:
+    """Return a plan of squared distances for some of its Gaussians alone."""
+    form: forms.Form
+    match plan.form:
+        case forms.Diagonal(means, scales):
+            form = forms.Diagonal(means[span], scales[span])
+        case forms.Whitened(whitener, means):
+            form = forms.Whitened(whitener, means[span])
+        case forms.Triangular(whiteners, means, subtract_first):
+            own = whiteners[span] if len(whiteners) > 1 else whiteners
+            form = forms.Triangular(own, means[span], subtract_first)
+        case other:
+            raise TypeError(f"not a form of distances: {type(other).__name__}")
+    return Plan(form, plan.centre, plan.bias[span], plan.offset)
+
+
+_TRIAL_CLASSES, _TRIAL_ROWS = 12, 12
+# In the time of a float32 distance over d features, the search takes (m + 14)^2 / d^2 for a class
+# that it drops after m of them, and 200 / d for the row itself.
+_CLASS_OVERHEAD, _ROW_OVERHEAD = 14, 200
+# Pruning rules out a float32 screen, so it has to be clearly the quicker.
+_LARGEST_SHARE = 0.75
+
+
+def _times(rows: Floats, matrix: Floats) -> Floats:
+    """For so few rows, this is quicker than a product that first packs the matrix."""
+    return np.asarray(np.einsum("ri,ij->rj", rows, matrix))
+
+
+def pays_to_prune(
+    backend: Backend, form: Triangular, covariances: Floats, bias: Floats, margin: float = 0.0
+) -> bool:
+    """Try a few rows drawn from the model on a few classes, which must fall ``margin`` behind."""
+    (K, d), possible = form.means.shape, np.flatnonzero(bias < np.inf)
+    if backend.name != "native" or form.subtract_first or len(possible) < 2 or d < 32:
+        return False
+    tried = possible[:: -(-len(possible) // _TRIAL_CLASSES)]
+    # Noise enough for this, without the time that importing numpy.random takes.
+    cells = np.arange(len(tried) * -(-_TRIAL_ROWS // len(tried)) * d, dtype=np.float64)
+    noise = np.sqrt(2) * np.sin(cells * cells).reshape(len(tried), -1, d)
+    multiply, whiteners, means = backend.multiply, form.whiteners, form.means
+    with np.errstate(all="ignore"):
+        rows = np.vstack(
+            [
+                means[k] + _times(_times(own, whiteners[k]), covariances[k])
+                for k, own in zip(tried, noise, strict=True)
+            ]
+        )
+        whitened = np.array([multiply(whiteners[k], (rows - means[k]).T) for k in tried])
+        sums = np.square(whitened).cumsum(axis=1) + bias[tried, None, None]
+        depths = (sums <= sums[:, -1].min(axis=0) + margin).sum(axis=1)
+    times = np.sort(np.square((depths + _CLASS_OVERHEAD) / d), axis=0)
+    total = times[-1].mean() + (len(possible) - 1) * times[:-1].mean() + _ROW_OVERHEAD / d
+    return bool(total < _LARGEST_SHARE * K)

@@ -1,1 +1,0 @@
-"""One Gaussian for each class: from moments to a solved model."""

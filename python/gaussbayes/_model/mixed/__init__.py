@@ -1,1 +1,0 @@
-"""Naive Bayes with a kind for each column."""

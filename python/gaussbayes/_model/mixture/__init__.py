@@ -1,1 +1,0 @@
-"""Several Gaussians for each class, fitted by EM."""

@@ -1,0 +1,242 @@
+"""The models that a search considers, and how each has done on held-out rows.
+
+Candidates are compared by the Brier score of the true class against its strongest rival, at the
+best temperature. That follows the accuracy with far less noise, and unlike the log loss it is not
+ruled by a few remote rows.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._engine.backend import ScatterKind
+from .._stats.arguments import Settings
+from .._stats.covariance import structure_of
+from .._stats.evidence import Scores
+from .._stats.moments import Moments
+from .._support import Array, Floats
+
+_POOLINGS = (0.0, 0.03, 0.1, 0.3, 0.6, 0.85)
+# Strongly correlated features, such as spectral bands, tolerate only the smallest of these.
+_SHRINKAGES = (0.0, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95)
+_TARGETS = ("diagonal", "spherical")
+# Later steps of EM raise the likelihood, but hardly the accuracy.
+_EM_STEPS = 2
+
+
+@cache
+def _scatter_kind(shared_cov: bool, diagonal: bool, spherical: bool) -> ScatterKind:
+    return structure_of(Settings(shared_cov, diagonal, spherical)).scatter_kind
+
+
+class Candidate(NamedTuple):
+    """The arguments that a search chooses."""
+
+    n_components: int = 1
+    shared_cov: bool = False
+    diagonal: bool = False
+    spherical: bool = False
+    pooling: float = 0.0
+    shrinkage: float = 0.0
+    shrinkage_target: str = "diagonal"
+
+    def arguments(self) -> dict[str, Any]:
+        """Return them as the constructor takes them: the mixture's, if they count components."""
+        named = self._asdict()
+        if self.n_components == 1:
+            del named["n_components"]
+            return named
+        del named["spherical"]
+        return {**named, "max_iter": _EM_STEPS}
+
+    def __str__(self) -> str:
+        chosen = [(k, v) for k, v in self._asdict().items() if v != self._field_defaults[k]]
+        return ", ".join(f"{k}={v!r}" for k, v in chosen) or "a full covariance for each class"
+
+    def applied_to(self, settings: Settings) -> Settings:
+        """Return the settings with these choices."""
+        choices = self._asdict()
+        del choices["n_components"]
+        return replace(settings, **choices)
+
+    @property
+    def kind(self) -> ScatterKind:
+        """The statistics that it needs."""
+        return _scatter_kind(self.shared_cov, self.diagonal, self.spherical)
+
+    @property
+    def path(self) -> Candidate:
+        """What it has in common with the candidates that differ only in their shrinkage."""
+        return self._replace(shrinkage=0.0)
+
+    def products(self, d: int) -> tuple[float, float]:
+        """Return about how many products a class costs a row: for a label, and for a distance."""
+        own = d * (d + 3) / 2 if self.kind == "full" else d if self.shared_cov else 2 * d
+        return self.n_components * own, d * d / 2 * (self.kind == "pooled")
+
+
+def single_gaussians(classes: Moments) -> list[Candidate]:
+    """Return the grid for these diagonal moments, less the models that `fit` would warn of."""
+    d, freedom = classes.n_features, classes.counts[classes.counts > 1] - 1
+    constant = classes.stacked_scatter()[classes.counts > 1] == 0
+    poolings = [*_POOLINGS]
+    if np.count_nonzero(classes.weights) == 1:  # Then all poolings are the shared model.
+        poolings = []
+    elif (constant & ~constant.all(axis=0)).any():
+        poolings[0] = 0.003
+
+    grid = [Candidate(shared_cov=True, spherical=True), Candidate(shared_cov=True, diagonal=True)]
+    grid += [Candidate(spherical=True)] * bool(poolings)
+    grid += [Candidate(diagonal=True, pooling=pooling) for pooling in poolings[::2]]
+    for start in Candidate(shared_cov=True), *(Candidate(pooling=p) for p in reversed(poolings)):
+        is_pooled = start.shared_cov or start.pooling
+        if (freedom.sum() if is_pooled else freedom.min(initial=d)) >= d:
+            grid.append(start)
+        grid += [
+            start._replace(shrinkage=shrinkage, shrinkage_target=target)
+            for target in _TARGETS
+            for shrinkage in _SHRINKAGES[1:]
+        ]
+    return grid
+
+
+def as_mixture(candidate: Candidate, n_components: int) -> Candidate:
+    """Return a full candidate with components. Those have few rows, so none goes unregularised."""
+    return candidate._replace(
+        n_components=n_components,
+        pooling=0.0 if candidate.shared_cov else max(candidate.pooling, _POOLINGS[1]),
+        shrinkage=max(candidate.shrinkage, _SHRINKAGES[1]),
+    )
+
+
+def neighbours(mixture: Candidate) -> Iterator[Candidate]:
+    """Yield the mixtures that are one step away, in pooling, in shrinkage or in its target."""
+
+    def around(steps: tuple[float, ...], value: float) -> list[float]:
+        return [step for i, step in enumerate(steps) if i and abs(i - steps.index(value)) == 1]
+
+    if not mixture.shared_cov:
+        yield from (mixture._replace(pooling=p) for p in around(_POOLINGS, mixture.pooling))
+    yield from (mixture._replace(shrinkage=s) for s in around(_SHRINKAGES, mixture.shrinkage))
+    yield mixture._replace(shrinkage_target=_TARGETS[mixture.shrinkage_target == _TARGETS[0]])
+
+
+# Calibration may give a model heavy tails, so each is also judged with these, and by its better.
+_DF = 8.0
+_TEMPERATURES = 2 ** np.arange(-4, 16.1, 0.25, dtype=np.float32)
+# The temperature is chosen on a histogram of the margins, whose bins are a tenth apart.
+_LEAST_MARGIN, _MOST_MARGIN, _BINS_A_NAT = 0.01, 1e6, 10
+_BINS_A_SIDE = math.ceil(math.asinh(_MOST_MARGIN / _LEAST_MARGIN) * _BINS_A_NAT)
+# Weights count as repetitions, but a large unit of weight must not pass for many rows.
+_MOST_MEAN_WEIGHT = 4.0
+# A difference of less than this share of one wrong row is always noise.
+_LEAST_NOISE = 0.1
+
+
+def _own_and_rival(costs: Floats, true: Array) -> tuple[Floats, Floats]:
+    """Return the costs (K, n) at the flat positions ``true``, and each row's least other one."""
+    cells = costs.ravel()  # Far quicker to index.
+    own, cells[true] = cells[true], np.inf
+    return own, cells.reshape(costs.shape).min(axis=0)
+
+
+def _margins(scores: Scores) -> list[Floats]:
+    """Return each row's log odds of its class against the strongest other, with either tails."""
+    n = len(scores.codes)
+    true = scores.codes * np.intp(n) + np.arange(n)
+    if scores.owners is not None:
+        pairs = (_own_and_rival(-scores.log_joint(df), true) for df in (None, _DF))
+        return [rival - own for own, rival in pairs]
+    lags = 2 * (scores.constants.max(axis=0) - scores.constants)
+    own, rival = _own_and_rival(scores.distances + lags, true)
+    gaussian = (rival - own) / 2
+    # The class of least p log(df + D) + lag has the least (df + D) exp(lag / p): that needs no log.
+    assert scores.freedom is not None
+    power, costs = _DF + scores.freedom[0], scores.distances + _DF
+    costs *= np.exp(lags / power)
+    own, rival = _own_and_rival(costs, true)
+    return [gaussian, np.log(rival / own) * (power / 2)]
+
+
+def _log_densities(scores: Scores) -> list[Floats]:
+    return [scores.log_joint(df)[0] for df in (None, _DF)]
+
+
+def _brier(margins: Array) -> Array:
+    """Return the losses of float32 margins, whose tanh is far quicker."""
+    return np.asarray(np.square(0.5 - 0.5 * np.tanh(0.5 * margins)))
+
+
+@cache
+def _losses_of_bins() -> Array:
+    """Return the loss at each temperature (T, bins) of the margin in the middle of each bin."""
+    bins = np.arange(-_BINS_A_SIDE, _BINS_A_SIDE, dtype=np.float32) + 0.5
+    return _brier(_LEAST_MARGIN * np.sinh(bins / _BINS_A_NAT) / _TEMPERATURES[:, None])
+
+
+def _tempered_brier(margins: Floats, weights: Floats) -> Floats:
+    """Return the losses (2, n), each line at about the temperature that makes their sum least."""
+    singles = margins.clip(-_MOST_MARGIN, _MOST_MARGIN).astype(np.float32)
+    bins = (np.arcsinh(singles / _LEAST_MARGIN) * _BINS_A_NAT + _BINS_A_SIDE).astype(np.intp)
+    counts = np.array([np.bincount(line, weights, 2 * _BINS_A_SIDE) for line in bins], np.float32)
+    best = np.einsum("tb,lb->lt", _losses_of_bins(), counts).argmin(axis=1)
+    return _brier(singles / _TEMPERATURES[best, None]).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class Record:
+    """The margins (2, n) of some rows, with Gaussian tails and with heavy ones.
+
+    With one class there is no rival, and the loss is the negative log density.
+    """
+
+    has_rivals: bool
+    margins: Floats = field(default_factory=lambda: np.empty((2, 0)))
+    weights: Floats = field(default_factory=lambda: np.empty(0))
+
+    def with_rows(self, scores: Scores) -> Record:
+        """Return the record with these rows too."""
+        with np.errstate(all="ignore"):
+            new = np.array(_margins(scores) if self.has_rivals else _log_densities(scores))
+        new[np.isnan(new)] = 0
+        margins = np.hstack([self.margins, new])
+        return Record(self.has_rivals, margins, np.concatenate([self.weights, scores.weights]))
+
+    @cached_property
+    def _shares(self) -> Floats:
+        return np.asarray(self.weights / self.weights.sum())
+
+    @cached_property
+    def _best(self) -> tuple[float, Floats, Floats]:
+        losses = _tempered_brier(self.margins, self._shares) if self.has_rivals else -self.margins
+        means = np.einsum("ln,n", losses, self._shares)
+        best = means.argmin()
+        return float(means[best]), losses[best], self.margins[best]
+
+    @property
+    def loss(self) -> float:
+        """The mean loss."""
+        return self._best[0]
+
+    @property
+    def accuracy(self) -> float:
+        """The share of the rows whose class is the likeliest."""
+        is_right = (self._best[2] > 0) | (not self.has_rivals)
+        return float(self.weights[is_right].sum() / self.weights.sum())
+
+    @cached_property
+    def amount(self) -> float:
+        """How many rows the weights stand for."""
+        return float(len(self.weights) * min(max(self.weights.mean(), 1), _MOST_MEAN_WEIGHT))
+
+    def errors_behind(self, leader: Record) -> float:
+        """Return by how many standard errors this is worse than another on the same rows."""
+        gap, amount = self.loss - leader.loss, self.amount
+        variance = np.einsum("n,n", (self._best[1] - leader._best[1] - gap) ** 2, self._shares)
+        return gap / max(math.sqrt(variance / amount), _LEAST_NOISE / amount)

@@ -1,0 +1,230 @@
+"""The search. Candidates go through the folds together, and drop out once they are clearly behind.
+
+All single Gaussians run the opening folds. Mixtures then run the same ones, with twice the
+components each time, while that helps. Those that are still in the race run the other folds.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from .._engine.backend import ScatterKind
+from .._stats.calibration import UNCALIBRATED, Calibration, calibration_of
+from .._stats.mixture import affordable
+from .._support import memory_limit, warn
+from .candidates import Candidate, Record, as_mixture, neighbours, single_gaussians
+from .trials import Trials
+
+#: The most components that ``n_components="auto"`` tries.
+MOST_COMPONENTS = 32
+_OPENING_ROWS = 1000
+# In standard errors behind the leader.
+_CLEARLY_BEHIND, _TIED = 3.0, 1.0
+# The field narrows as rows are scored: its size times their number stays below this.
+_FIELD_ROWS, _SMALLEST_FIELD = 10_000, 2
+# To be tried with a covariance of its own, a class needs a row for so many features.
+_FEATURES_A_ROW, _FEATURES_A_ROW_OF_A_COMPONENT = 10, 6
+# Of a model's matrices: those of any fit, and the moments of the folds beside them.
+_COPIES = 10
+
+
+class Race:
+    """One search. ``report`` is told of its progress."""
+
+    def __init__(self, trials: Trials, most_components: int, report: Callable[[str], None]) -> None:
+        self._trials, self._report = trials, report
+        self._most_components = 1 if trials.fills_gaps else most_components
+        self._records: dict[Candidate, Record] = {}
+        self._outcomes: dict[Candidate, str] = {}  # Of those that have left the race.
+        self._tested: list[int] = []
+        self._memory = memory_limit()
+        self._too_large: list[float] = []
+
+    def run(self) -> tuple[Candidate, Calibration]:
+        """Return the winner, and the calibration that its out-of-fold scores give."""
+        grid, folds = single_gaussians(self._trials.classes), iter(range(self._trials.folds.count))
+        self._enter(grid)
+        for fold in folds:
+            self._advance(fold)
+            if self._amount >= _OPENING_ROWS:
+                break
+        if not self._tested:
+            warn(
+                "No test row has a row of its class to learn from, so nothing can be "
+                "cross-validated. The simplest model is used, and it is not calibrated."
+            )
+            self._outcomes = {**dict.fromkeys(grid, "untested"), grid[0]: "chosen"}
+            return grid[0], UNCALIBRATED
+        self._try_mixtures()
+        for fold in folds:
+            self._advance(fold)
+        if self._too_large:
+            count = [*self._outcomes.values()].count("skipped: memory")
+            warn(
+                f"{count} candidates were skipped, since each would take "
+                f"{min(self._too_large) / 1e9:,.2g} GB of memory or more, and this process may use "
+                f"{self._memory / 1e9:,.2g} GB. cv_results_ lists them."
+            )
+
+        winner = self._choose()
+        self._report(f"Calibrating the best: {winner}")
+        evidence = [self._trials.evidence(fold, winner) for fold in self._tested]
+        return winner, calibration_of(evidence)
+
+    @property
+    def _field(self) -> list[Candidate]:
+        return [candidate for candidate in self._records if candidate not in self._outcomes]
+
+    @property
+    def _amount(self) -> float:
+        """How many rows the field has been tested on."""
+        return self._records[self._field[0]].amount if self._tested else 0.0
+
+    def _ranked(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        return sorted(candidates, key=lambda candidate: self._records[candidate].loss)
+
+    def _behind(self, candidate: Candidate, leader: Candidate) -> float:
+        return self._records[candidate].errors_behind(self._records[leader])
+
+    def _products(self, candidate: Candidate) -> tuple[float, float]:
+        return candidate.products(self._trials.schema.n_features)
+
+    def _enter(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """Give each new candidate a record, and return those that can run."""
+        new = [candidate for candidate in candidates if candidate not in self._records]
+        obstacle_to = cache(self._obstacle)
+        for candidate in new:
+            self._records[candidate] = Record(self._trials.sample.n_classes > 1)
+            if obstacle := obstacle_to(candidate.kind, candidate.n_components):
+                self._outcomes[candidate] = f"skipped: {obstacle}"
+        return [candidate for candidate in new if candidate not in self._outcomes]
+
+    def _obstacle(self, kind: ScatterKind, n_components: int) -> str | None:
+        classes, d = self._trials.classes, self._trials.schema.n_features
+        if kind == "diagonal":  # Those have been gathered, so they fit.
+            return None
+        amounts = np.maximum(classes.weights, classes.counts)
+        typical = np.average(amounts, weights=amounts) / n_components
+        typical *= _FEATURES_A_ROW_OF_A_COMPONENT if n_components > 1 else _FEATURES_A_ROW
+        # With more features than rows, only one shared Gaussian is both sound and quick to try.
+        is_wide = amounts.sum() < d and (n_components > 1 or kind == "full")
+        if is_wide or (kind == "full" and typical < d):
+            return "too few rows"
+        count = int(self._sizes(n_components).sum())
+        nbytes = 8.0 * _COPIES * d * (count + d * (count if kind == "full" else 1))
+        if nbytes > self._memory:
+            self._too_large.append(nbytes)
+            return "memory"
+        return None
+
+    def _sizes(self, n_components: int) -> Any:
+        classes = self._trials.classes
+        return affordable(np.full(len(classes.weights), n_components), classes)
+
+    def _score(self, fold: int, candidates: Sequence[Candidate]) -> bool:
+        """Add a fold to the candidates' records, and return whether it had rows to test."""
+        is_first = fold == next(iter(self._tested), fold)  # All run it, so it is kept short.
+        held_out = self._trials.held_out(fold, 2 * _OPENING_ROWS if is_first else None)
+        if not (len(held_out.codes) and candidates):
+            return False
+        sizes = sorted({candidate.n_components for candidate in candidates})
+        self._report(
+            f"Fold {fold + 1} of {self._trials.folds.count}: {len(candidates)} to try, with "
+            f"n_components {', '.join(map(str, sizes))}"
+        )
+        for candidate, scores in self._trials.scores(fold, held_out, candidates):
+            self._records[candidate] = self._records[candidate].with_rows(scores)
+        return True
+
+    def _advance(self, fold: int) -> None:
+        """Drop those that are behind, and let the others run a fold."""
+        field = self._field
+        # Few rows say little, and ranking after each of very many folds would take long.
+        done = len(self._tested)
+        if self._amount >= _OPENING_ROWS / 10 and (done < 10 or done.bit_count() == 1):
+            field = self._narrowed()
+        if self._score(fold, field):
+            self._tested.append(fold)
+
+    def _narrowed(self) -> list[Candidate]:
+        ranked, amount = self._ranked(self._field), self._amount
+        size = max(int(_FIELD_ROWS / amount), _SMALLEST_FIELD)
+        kept, fastest = [], self._products(ranked[0])
+        for place, candidate in enumerate(ranked):
+            # A quicker model wins a tie. So the best of each speed keeps its place, and one that is
+            # behind a quicker one on many rows has little hope.
+            products = self._products(candidate)
+            has_hope = place < size and (products == fastest or amount < _OPENING_ROWS)
+            is_near = self._behind(candidate, ranked[0]) <= _CLEARLY_BEHIND
+            if is_near and (has_hope or products < fastest):
+                kept.append(candidate)
+                fastest = min(fastest, products)
+            else:
+                self._outcomes[candidate] = "dropped"
+        return kept
+
+    def _try_mixtures(self) -> None:
+        """Give components to the best full model, and then to the best shared one."""
+        for kind in "full", "pooled":
+            tried = [c for c, r in self._records.items() if c.kind == kind and len(r.weights)]
+            if tried:
+                self._climb(min(tried, key=self._standing))
+
+    def _standing(self, candidate: Candidate) -> tuple[int, float]:
+        return -len(self._records[candidate].weights), self._records[candidate].loss
+
+    def _climb(self, latest: Candidate) -> None:
+        """Double the components until that has twice not helped, or cannot reach the leader."""
+        best, misses = None if latest in self._outcomes else latest, 0
+        while (smaller := latest.n_components) < self._most_components and misses < 2:
+            centre = as_mixture(latest, min(2 * smaller, self._most_components))
+            if (self._sizes(centre.n_components) == self._sizes(smaller)).all():
+                return
+            if not (rung := self._enter([centre, *neighbours(centre)])):
+                return
+            for fold in self._tested:
+                self._score(fold, rung)
+            before, latest = self._records[latest].loss, self._ranked(rung)[0]
+            if best is None or self._behind(latest, best) < -_TIED:
+                best, misses = latest, 0
+            else:
+                misses += 1
+            # Two components may miss a shape that more can follow, so only later gains tell.
+            loss, leader = self._records[latest].loss, self._ranked(self._field)[0]
+            hope = (before - loss) * math.log2(self._most_components / latest.n_components)
+            is_far = self._behind(latest, leader) > _CLEARLY_BEHIND
+            if smaller > 1 and is_far and loss - hope > self._records[leader].loss:
+                return
+
+    def _choose(self) -> Candidate:
+        ranked = self._ranked(self._field)
+        tied = [candidate for candidate in ranked if self._behind(candidate, ranked[0]) <= _TIED]
+        winner = min(tied, key=self._products)
+        self._outcomes |= dict.fromkeys(ranked, "behind") | dict.fromkeys(tied, "tied")
+        self._outcomes[winner] = "chosen"
+        return winner
+
+    def results(self) -> dict[str, Any]:
+        """Return a column for each argument and each figure, with a row for each candidate."""
+        candidates, records = list(self._records), list(self._records.values())
+        n_rows = np.array([len(record.weights) for record in records])
+        accuracy, loss = np.array(
+            [(r.accuracy, r.loss) if len(r.weights) else (np.nan, np.nan) for r in records]
+        ).T
+        outcomes = np.array([self._outcomes[candidate] for candidate in candidates])
+        order = np.lexsort((loss, -n_rows, outcomes != "chosen"))
+        columns = zip(Candidate._fields, zip(*candidates, strict=True), strict=True)
+        return {
+            "params": [candidate.arguments() for candidate in candidates],
+            **{f"param_{name}": np.array(values) for name, values in columns},
+            "mean_test_score": accuracy,
+            "mean_test_loss": loss,
+            "n_test_rows": n_rows,
+            "rank_test_score": np.argsort(order) + 1,
+            "outcome": outcomes,
+        }

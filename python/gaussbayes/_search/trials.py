@@ -1,0 +1,313 @@
+"""Candidates fitted to a fold's training rows, and scored on its test rows. They share the work.
+
+With its ridge, a shrunk covariance is (1 - s) A + s D, where A is the one without shrinkage and D,
+the one with all of it, is diagonal. In units in which D is the identity, s changes only the
+eigenvalues. So the rows are rotated once, and each shrinkage then costs d products, not d^2 / 2.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._engine.backend import Backend, Sample, ScatterKind
+from .._engine.rows import as_dense
+from .._inputs.schema import Schema
+from .._model.gaussian.fit import NAN_ADVICE, GaussianFit
+from .._model.gaussian.recipe import without_gaps
+from .._model.protocols import CalibratableFit
+from .._stats.arguments import Settings, effective_priors, log_of
+from .._stats.em import expected_moments
+from .._stats.estimate import as_one_class, estimate, overall_mean
+from .._stats.evidence import Distances, Evidence, Scores, sampled
+from .._stats.moments import Moments, diagonals
+from .._stats.observed import ObservedMoments
+from .._support import Array, Floats, chunks, class_names, spans
+from .candidates import Candidate
+from .folds import Folds, moments_by_fold, without_fold
+
+#: Like `map`, on the threads that a search may use.
+Mapper: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+_LEAST_EIGENVALUE = 1e-14
+
+
+@dataclass(frozen=True)
+class _Spectra:
+    """The axes (m, r, d) of m covariances in the units ``scales``, and their variances along them.
+
+    They have no variance in any other direction.
+    """
+
+    scales: Floats
+    axes: Floats
+    variances: Floats
+
+    def score(self, X: Floats, means: Floats, shrinkages: Floats, out: Floats) -> Floats:
+        """Write the squared distances (m, s, c, n) of X (d, n) to the means (m, c, d) of each.
+
+        Return the log determinants (m, s).
+        """
+        scales, s = self.scales[:, None], shrinkages[:, None]
+        rows, offsets = X - means[:, 0, :, None], means - means[:, :1]
+        shrunk = (1 - s) * self.variances[:, None] + s
+        precisions, lacking = 1 / shrunk, len(X) - self.variances.shape[1]
+        logs = np.log(shrunk).sum(axis=2) - 2 * np.log(scales).sum(axis=2)
+        if lacking:
+            precisions -= 1 / s
+        rotations = self.axes * scales
+        _weighted_distances(rotations @ rows, offsets @ rotations.swapaxes(1, 2), precisions, out)
+        if lacking:
+            whole = np.empty_like(out)
+            rows *= self.scales[:, :, None]
+            _weighted_distances(rows, offsets * scales, np.ones_like(scales) / s, whole)
+            out += whole
+            logs += lacking * np.log(shrinkages)
+        if lacking or means.shape[1] > 1:  # What cancels may round to below 0.
+            np.abs(out, out=out)
+        return np.asarray(logs)
+
+
+def _weighted_distances(rows: Floats, means: Floats, weights: Floats, out: Floats) -> None:
+    """Write them for each line of weights (m, s, d). The first mean is 0. It spoils the rows."""
+    slopes, others = weights[:, :, None] * means[:, None, 1:], out[:, :, 1:]
+    np.matmul(-2 * slopes, rows[:, None], out=others)
+    np.matmul(weights, np.square(rows, out=rows), out=out[:, :, 0])
+    others += out[:, :, :1]
+    others += (slopes * means[:, None, 1:]).sum(axis=3, keepdims=True)
+
+
+def path_scores(
+    fit: GaussianFit,
+    shrinkages: Floats,
+    held_out: Sample,
+    each: Mapper,
+    residuals: Floats | None = None,
+) -> list[Scores]:
+    """Return what ``fit.scores`` would, of dense rows without gaps, for each shrinkage.
+
+    For a shared covariance of more features than rows, give the ``residuals`` R whose R' R it is.
+    The moments may then be diagonal, and the ridge shrinks too, so a shrinkage must not be tiny.
+    """
+    moments, names = fit.moments, class_names(fit.schema.classes)
+    settings = replace(fit.settings, shrinkage=1.0)
+    target = estimate(moments, diagonals(moments.stacked_scatter()), settings, names)
+    active, centre = target.active, overall_mean(moments)
+    scales = 1 / np.sqrt((target.covariances + target.ridge)[:, active])
+    X, means = (held_out.X - centre).T[active], (fit.means - centre)[:, active]
+    (d, n), K, m = X.shape, len(means), len(scales)
+    means, distances = means.reshape(m, K // m, d), np.empty((m, len(shrinkages), K // m, n))
+    if residuals is None:
+        unshrunk = replace(fit, settings=replace(settings, shrinkage=0.0)).structure
+        covariances = unshrunk.estimate(moments, names).covariances
+
+    def spectra(span: slice) -> _Spectra:
+        units = scales[span]
+        if residuals is not None:
+            axes, roots, _ = np.linalg.svd((residuals[:, active] * units).T[None], False)
+            return _Spectra(units, axes.swapaxes(1, 2), roots**2)
+        scaled = covariances[span][:, active][:, :, active] * units[:, None] * units[:, :, None]
+        values, axes = np.linalg.eigh(scaled)
+        return _Spectra(units, axes.swapaxes(1, 2), np.maximum(values, _LEAST_EIGENVALUE))
+
+    def score(span: slice) -> Floats:
+        with np.errstate(all="ignore"):
+            return spectra(span).score(X, means[span], shrinkages, distances[span])
+
+    logs = np.concatenate(each(score, [*chunks(m, d * (d + n))]))
+    freedom: Array = np.full((1, 1), d)
+    constants = log_of(fit.priors) - (logs.T + freedom * np.log(2 * np.pi)) / 2
+    assert held_out.weights is not None
+    return [
+        Scores(held_out.codes, held_out.weights, rows.reshape(K, n), row[:, None], freedom)
+        for rows, row in zip(distances.swapaxes(0, 1), constants, strict=True)
+    ]
+
+
+# More test rows than this, in all folds together, would settle only differences that do not matter.
+_MOST_TEST_ROWS = 50_000
+# In one fold, whose rows and scores for a whole path are held at once.
+_MOST_TEST_CELLS, _FEWEST_TEST_ROWS = 1 << 22, 200
+# A fit scores so many rows without taking a sample of them.
+_ROWS_A_CALL = 1000
+# An eigendecomposition and its rotation cost as much as this many fits with their scores.
+_SHORTEST_PATH = 3
+# Merging the other folds, for each fold, takes time by the square of their number.
+_MOST_MERGED_FOLDS = 20
+_SMALL_CELLS = 1 << 18
+# Gaps are filled once for all candidates, by a model that any data can support.
+_FILLER = Candidate(pooling=0.5, shrinkage=0.01)
+
+
+def _grouped(candidates: Iterable[Candidate], key: Callable[[Candidate], Any]) -> list[Any]:
+    groups = defaultdict(list)
+    for candidate in candidates:
+        groups[key(candidate)].append(candidate)
+    return list(groups.values())
+
+
+def _shrinkages(path: Iterable[Candidate]) -> Floats:
+    return np.array([candidate.shrinkage for candidate in path])
+
+
+@dataclass
+class Trials:
+    """The folds of one sample. ``fit_mixture`` runs EM for a candidate, without warnings."""
+
+    backend: Backend
+    schema: Schema
+    settings: Settings
+    sample: Sample
+    folds: Folds
+    fit_mixture: Callable[[Candidate, Sample], Any]
+    n_jobs: int | None
+    each: Mapper
+
+    def __post_init__(self) -> None:
+        self._usable = without_gaps(self.backend, self.sample, self.settings)
+        self._gaps = self.backend.find_gaps(self.sample.X)
+        #: Whether the rows with gaps train too.
+        self.fills_gaps = self.settings.missing == "em" and bool(self._gaps.any())
+        #: The diagonal moments of all rows.
+        self.classes = self._gathered(self._usable, "diagonal")
+        self._priors = effective_priors(self.settings.priors, self.classes.weights)
+        self._parts: dict[ScatterKind, list[Moments]] = {}
+        self._latest: dict[tuple[int, ScatterKind], Moments] = {}
+
+    def held_out(self, fold: int, at_most: int | None = None) -> Sample:
+        """Return a copy of a fold's test rows, less those that no candidate could label rightly.
+
+        They are weighted so that each class has the share that its prior gives it.
+        """
+        (X, codes, weights, K), rows = self.sample, self.folds.test_rows(fold)
+        possible = (self._moments(fold, "diagonal").weights > 0) & (self._priors > 0)
+        weights = np.ones(len(rows)) if weights is None else weights[rows]
+        if self.settings.priors is not None:
+            totals = self.classes.weights
+            weights = (
+                weights * (self._priors * totals.sum() / np.where(totals, totals, 1))[codes[rows]]
+            )
+        kept = np.flatnonzero(possible[codes[rows]] & (weights > 0))
+        most = min(_MOST_TEST_ROWS // self.folds.count, _MOST_TEST_CELLS // max(2 * K, X.shape[1]))
+        kept = kept[sampled(len(kept), max(min(most, at_most or most), _FEWEST_TEST_ROWS))]
+        return Sample(as_dense(X[rows[kept]]), codes[rows[kept]], weights[kept], K)
+
+    def scores(
+        self, fold: int, held_out: Sample, candidates: Sequence[Candidate]
+    ) -> Iterator[tuple[Candidate, Scores]]:
+        """Yield each candidate's scores of the rows, in one part or in several."""
+        for path in _grouped((c for c in candidates if c.n_components == 1), lambda c: c.path):
+            if self._is_thin(path[0], held_out):
+                yield from zip(path, self._thin_path(fold, held_out, path), strict=True)
+            elif len(path) >= _SHORTEST_PATH and self._is_complete(held_out):
+                fit = self._solved(self._moments(fold, path[0].kind), path[0])
+                scores = path_scores(fit, _shrinkages(path), held_out, self.each)
+                yield from zip(path, scores, strict=True)
+            else:
+                for candidate in path:
+                    yield from self._parts_of(candidate, self._fit(fold, candidate), held_out)
+        mixtures = (c for c in candidates if c.n_components > 1)
+        for alike in _grouped(mixtures, lambda c: (c.n_components, c.kind)):
+            mixture: Any = self._fit(fold, alike[0])  # The others regularise its components anew.
+            for candidate in alike:
+                again = replace(mixture, settings=candidate.applied_to(self.settings))
+                yield from self._parts_of(candidate, again, held_out)
+
+    def evidence(self, fold: int, candidate: Candidate) -> Evidence:
+        """Return what calibration needs of one fold."""
+        held_out = self.held_out(fold)
+        if not self._is_thin(candidate, held_out):
+            return self._fit(fold, candidate).evidence(held_out, self.n_jobs)
+        (scores,) = self._thin_path(fold, held_out, [candidate])
+        (background,) = self._thin_path(fold, held_out, [candidate], as_one=True)
+        fit = self._solved(self._moments(fold, "diagonal"), Candidate(diagonal=True))
+        assert scores.freedom is not None
+        to_all, costs = background.distances[0], self.settings.costs
+        return Evidence(
+            scores, fit.priors, Distances(scores.distances, to_all, scores.freedom, costs)
+        )
+
+    def _is_complete(self, held_out: Sample) -> bool:
+        return not self.backend.find_gaps(held_out.X).any()
+
+    def _is_thin(self, candidate: Candidate, held_out: Sample) -> bool:
+        """Return whether the rows are a smaller description of a covariance than its matrix is."""
+        is_wide = self.classes.counts.sum() < self.schema.n_features and not self.fills_gaps
+        is_one_matrix = candidate.kind == "pooled" and candidate.n_components == 1
+        return is_wide and is_one_matrix and self._is_complete(held_out)
+
+    def _parts_of(
+        self, candidate: Candidate, fit: CalibratableFit, held_out: Sample
+    ) -> Iterator[tuple[Candidate, Scores]]:
+        X, codes, weights, K = held_out
+        assert weights is not None
+        for span in spans(len(codes), _ROWS_A_CALL):
+            yield candidate, fit.scores(Sample(X[span], codes[span], weights[span], K), self.n_jobs)
+
+    def _fit(self, fold: int, candidate: Candidate) -> CalibratableFit:
+        if candidate.n_components == 1:
+            return self._solved(self._moments(fold, candidate.kind), candidate)
+        self._latest.clear()  # The mixture may need the room.
+        fit: CalibratableFit = self.fit_mixture(candidate, self.folds.training(fold, self._usable))
+        return fit
+
+    def _solved(self, moments: Moments, candidate: Candidate) -> GaussianFit:
+        settings = candidate.applied_to(self.settings)
+        return GaussianFit(self.backend, self.schema, moments, settings, warned=True)
+
+    def _thin_path(
+        self, fold: int, held_out: Sample, path: list[Candidate], as_one: bool = False
+    ) -> list[Scores]:
+        """Score with no d x d matrix. ``as_one`` takes all the rows as one class."""
+        X, codes, weights, _ = self.folds.training(fold, self._usable)
+        fit = self._solved(self._moments(fold, "diagonal"), path[0]._replace(diagonal=True))
+        weights = np.ones(len(codes)) if weights is None else weights
+        rows = np.flatnonzero((codes >= 0) & (weights > 0))
+        if as_one:
+            moments, codes = as_one_class(self.backend, fit.moments, None), np.zeros_like(codes)
+            schema = self.schema._replace(classes=self.schema.classes[:1])
+            fit = GaussianFit(self.backend, schema, moments, replace(fit.settings, priors=None))
+        roots = np.sqrt(weights[rows] / fit.moments.weights.sum())
+        residuals = (as_dense(X[rows]) - fit.means[codes[rows]]) * roots[:, None]
+        return path_scores(fit, _shrinkages(path), held_out, self.each, residuals)
+
+    def _moments(self, fold: int, kind: ScatterKind) -> Moments:
+        """Return the moments of a fold's training rows. Large ones are kept for one fold only."""
+        if (fold, kind) not in self._latest:
+            if self._cells(kind) * self.folds.count > _SMALL_CELLS:
+                kept = self._latest.items()
+                self._latest = {key: m for key, m in kept if key[0] == fold or key[1] != kind}
+            self._latest[fold, kind] = self._without(fold, kind)
+        return self._latest[fold, kind]
+
+    def _cells(self, kind: ScatterKind) -> int:
+        K, d = self.classes.means.shape
+        return {"diagonal": K, "pooled": K + d, "full": K * d}[kind] * d
+
+    def _without(self, fold: int, kind: ScatterKind) -> Moments:
+        """One pass serves all folds, where merging their moments is less work than the rows are."""
+        folds, (n, d) = self.folds, self.sample.X.shape
+        is_smaller = self._cells(kind) * folds.count <= n * d
+        can_merge = folds.count <= _MOST_MERGED_FOLDS and not self.fills_gaps
+        if folds.fold_of_row is None or not (can_merge and is_smaller):
+            return self._gathered(folds.training(fold, self._usable), kind)
+        if kind not in self._parts:
+            self._parts[kind] = moments_by_fold(
+                self.backend, self._usable, folds.fold_of_row, folds.count, kind
+            )
+        return without_fold(self.backend, self._parts[kind], fold)
+
+    def _gathered(self, sample: Sample, kind: ScatterKind) -> Moments:
+        if not self.fills_gaps:
+            return Moments.of(self.backend, sample, kind, NAN_ADVICE)
+        (X, codes, weights, K), rows = sample, np.flatnonzero(sample.codes >= 0)
+        sample = Sample(X[rows], codes[rows], None if weights is None else weights[rows], K)
+        settings = _FILLER._replace(shared_cov=kind == "pooled").applied_to(self.settings)
+        if kind == "diagonal":
+            return ObservedMoments.of(self.backend, sample).completed(settings).moments
+        gaps, names = self._gaps[rows], class_names(self.schema.classes)
+        return expected_moments(self.backend, sample, gaps, settings, names)

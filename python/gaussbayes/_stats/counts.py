@@ -1,0 +1,153 @@
+"""Counts of discrete features, and their smoothed probabilities."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from .._engine.backend import Backend
+from .._engine.forms import Form, Supported, Table
+from .._inputs.schema import Schema
+from .._support import Array, Floats, require_memory
+from .arguments import log_of
+from .moments import Statistics, add_weights, among_classes, require_stored
+
+# The counts, their logarithms, the packed table and working copies.
+_COPIES = 6
+# Stands in for a probability of zero in a row that no class can produce, so that the classes
+# with the fewest such cells come first.
+LOG_NEARLY_ZERO = math.log(1e-10)
+
+
+def require_room_for_table(n_entries: float, n_classes: int) -> None:
+    """Refuse a table that would not fit in memory."""
+    require_memory(
+        8.0 * _COPIES * n_entries * n_classes,
+        f"A table of {n_entries:,.0f} categories and {n_classes:,} classes",
+        "Check that neither y nor a column of X holds identifiers.",
+    )
+
+
+@dataclass(frozen=True)
+class Counts(Statistics):
+    """Weighted counts by entry and class. Feature j owns the next ``sizes[j]`` entries."""
+
+    weights: Floats  # (K,)
+    sizes: Array  # (d,), int64
+    cells: Floats  # (sum(sizes), K)
+
+    @property
+    def starts(self) -> Array:
+        """Each feature's first entry."""
+        return np.asarray(np.cumsum(self.sizes) - self.sizes)
+
+    def expanded(self, positions: Array, n_classes: int) -> Counts:
+        require_room_for_table(len(self.cells), n_classes)
+        weights, cells = (
+            among_classes(a, positions, n_classes) for a in (self.weights, self.cells)
+        )
+        return Counts(weights, self.sizes, cells)
+
+    def merged(self, other: Counts, positions: Array, backend: Backend) -> Counts:
+        other = other.expanded(positions, len(self.weights))
+        weights = add_weights(self.weights, other.weights)
+        sizes = np.maximum(self.sizes, other.sizes)
+        return Counts(weights, sizes, self.widened(sizes) + other.widened(sizes))
+
+    def widened(self, sizes: Array) -> Floats:
+        """Return the cells, with zeros for the further entries of features of these sizes."""
+        if np.array_equal(sizes, self.sizes):
+            return self.cells
+        ends = np.repeat(np.cumsum(self.sizes), sizes - self.sizes)
+        return np.insert(self.cells, ends, 0.0, axis=0)
+
+    def log_probabilities(self, alpha: Floats) -> Floats:
+        """Return the log probability of each entry within its feature, smoothed by ``alpha`` (d,).
+
+        A class that has neither counts nor smoothing for a feature finds its entries equally
+        likely, as it does for every positive alpha.
+        """
+        used = self.sizes > 0
+        sizes = self.sizes[used]
+        smoothed = self.cells + np.repeat(alpha, self.sizes)[:, None]
+        totals = np.add.reduceat(smoothed, self.starts[used])
+        if not totals.all():
+            smoothed += np.repeat(totals == 0, sizes, axis=0)
+            totals = np.where(totals == 0, sizes[:, None], totals)
+        return log_of(smoothed) - np.repeat(np.log(totals), sizes, axis=0)
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any], schema: Schema) -> Counts:
+        """Rebuild stored counts, and check that they fit together."""
+        counts, n_classes = cls(**plain), len(schema.classes)
+        require_stored(counts.weights, (n_classes,))
+        require_stored(counts.sizes.astype(np.float64), (schema.n_features,), least=1)
+        require_stored(counts.cells, (counts.sizes.sum(), n_classes), least=-math.inf)
+        return counts
+
+
+def finite_deviances(log_probabilities: Floats, log_priors: Floats) -> tuple[Floats, Array]:
+    """Return a finite deviance for each entry and class, and which of them rule their class out.
+
+    An entry that would rule out every class has never been seen, and is skipped.
+    """
+    impossible = np.isneginf(log_probabilities)
+    if not impossible.any():
+        return -2 * log_probabilities, impossible
+    seen = ~impossible[:, np.isfinite(log_priors)].all(axis=1, keepdims=True)
+    return -2 * np.where(impossible, LOG_NEARLY_ZERO, log_probabilities) * seen, impossible & seen
+
+
+def ruling_out(inner: Form, excess: Form, limits: Floats | float, log_priors: Floats) -> Supported:
+    """Return ``inner``, ruling out the classes whose ``excess`` reaches their limit."""
+    # A class without a prior must not pass for one that can produce the row.
+    return Supported(inner, excess, np.where(np.isfinite(log_priors), limits, -np.inf))
+
+
+def table_form(sizes: Array, log_probabilities: Floats, log_priors: Floats) -> Form:
+    """Return the form of features that each pick one of their entries."""
+    deviances, impossible = finite_deviances(log_probabilities, log_priors)
+    table = Table(sizes, deviances)
+    if not impossible.any():
+        return table
+    return ruling_out(table, Table(sizes, impossible.astype(np.float64)), 0.5, log_priors)
+
+
+_T = TypeVar("_T")
+
+# What holding one part costs, whatever its size. A total below this takes each part at once.
+_LEAST_SIZE = 64
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backlog(Generic[_T]):
+    """Parts wait until they are as large as the rest, or until someone reads the total.
+
+    ``add(settled, parts)`` takes the parts in order, so that it does not matter when it is called.
+    """
+
+    add: Callable[[_T, list[Any]], _T]
+    settled: _T
+    waiting: tuple[Any, ...] = ()  # The pair of the earlier ones and the last, which copies none.
+    waiting_size: int = 0
+
+    @cached_property
+    def total(self) -> _T:
+        """What is settled, with every part added."""
+        parts, earlier = [], self.waiting
+        while earlier:
+            earlier, part = earlier
+            parts.append(part)
+        return self.add(self.settled, parts[::-1]) if parts else self.settled
+
+    def plus(self, part: Any, size: int, room: int) -> Backlog[_T]:
+        """Return the backlog with one more part. What waits stays smaller than ``room``."""
+        start = Backlog(self.add, self.total) if "total" in vars(self) else self
+        size += start.waiting_size + _LEAST_SIZE
+        longer = Backlog(self.add, start.settled, (start.waiting, part), size)
+        return longer if size < room else Backlog(self.add, longer.total)

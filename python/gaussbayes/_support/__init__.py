@@ -1,1 +1,0 @@
-"""What every layer uses, and which knows nothing of classifiers."""
