@@ -13,9 +13,8 @@ import numpy as np
 from ._estimators.base import Classifier
 from ._estimators.batches import adopt, blank_of
 from ._estimators.streaming import StreamingClassifier
-from ._inputs.labels import encode_labels, unite_classes
+from ._inputs.labels import as_weights, encode_labels, unite_classes
 from ._inputs.schema import column_labels, may_be_lists
-from ._inputs.weights import as_weights
 from ._support import Array, columns_for, require
 from ._trained.model import TrainedModel, trained_model
 

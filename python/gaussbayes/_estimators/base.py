@@ -8,17 +8,15 @@ import inspect
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from operator import attrgetter
 from typing import Any, ClassVar, Concatenate, ParamSpec, Self, TypeVar, cast, dataclass_transform
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_array, column_or_1d, metadata_routing
+from sklearn.utils import metadata_routing
 
 from .._inputs.labels import accuracy
-from .._inputs.validation import Validation
 from .._storage import FORMAT_VERSION, SCHEMA
 from .._support import Array, inherit_entries, public, read_only, turn_of
 from .._trained.model import JointModel, TrainedModel, restored_fit, schema_attributes, schema_of
@@ -31,16 +29,6 @@ _R = TypeVar("_R")
 _C = TypeVar("_C", bound="Classifier")
 
 _NOT_METADATA = {"out": metadata_routing.UNUSED}
-
-
-def _to_matrix(X: Any, accept_sparse: bool, numeric: bool) -> Any:
-    sparse, dtype = accept_sparse and "csr", "numeric" if numeric else None
-    return check_array(
-        X, sparse, dtype=dtype, ensure_all_finite=False, ensure_min_samples=0, input_name="X"
-    )
-
-
-_SKLEARN = Validation(_to_matrix, partial(column_or_1d, warn=True), picks_columns=False)
 
 
 def forwarded(method: Callable[Concatenate[Any, _P], _R]) -> Callable[Concatenate[Any, _P], _R]:
@@ -137,7 +125,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _training(self, **changes: Any) -> Training:
         arguments = {name: getattr(self, name) for name in self._defaults}
-        return Training(self._model_type, type(self).__name__, arguments | changes, _SKLEARN)
+        return Training(self._model_type, type(self).__name__, arguments | changes)
 
     def _commit(self, trained: TrainedModel) -> Self:
         """Adopt a model. Nothing before this call may change the estimator."""

@@ -8,21 +8,20 @@ from typing import Any
 import numpy as np
 
 from .._engine.backend import Backend
-from .._support import Array
+from .._support import Array, Floats
+from .rows import PLAIN
 from .schema import missing_label
-from .validation import NUMPY, PLAIN, Validation
-from .weights import as_weights
 
 
 def encode_labels(
-    backend: Backend, y: Any, n_rows: int | None, name: str = "y", validation: Validation = NUMPY
+    backend: Backend, y: Any, n_rows: int | None, name: str = "y"
 ) -> tuple[Array, Array]:
     """Return the sorted classes of y, and each row's int32 position among them."""
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
     if n_rows == 0:  # Programs match on scikit-learn's words.
         raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
-    labels, rows = _as_labels(y, name, validation)
+    labels, rows = _as_labels(y, name)
     count = len(labels if rows is None else rows)
     if n_rows is not None and count != n_rows:
         raise ValueError(
@@ -47,7 +46,7 @@ def encode_labels(
     return classes, codes if rows is None else codes[rows]
 
 
-def _as_labels(y: Any, name: str, validation: Validation) -> tuple[Array, Array | None]:
+def _as_labels(y: Any, name: str) -> tuple[Array, Array | None]:
     """Return a vector of labels, and each row's position in it unless it has one for every row."""
     if not isinstance(y, PLAIN):
         from .frames import series_labels
@@ -71,7 +70,11 @@ def _as_labels(y: Any, name: str, validation: Validation) -> tuple[Array, Array 
     if labels.ndim != 1 and labels.shape[1:] != (1,):
         given = f"an array of shape {labels.shape}" if labels.ndim else f"a {type(y).__name__}"
         raise ValueError(f"{name} should be a 1d array, got {given} instead.")
-    return labels if labels.ndim == 1 else validation.column_to_vector(labels), None
+    if labels.ndim == 2:
+        from sklearn.utils import column_or_1d  # Programs expect its warning.
+
+        labels = column_or_1d(labels, warn=True)
+    return labels, None
 
 
 def _missing(labels: Array) -> Array:
@@ -170,6 +173,42 @@ def _family(classes: Array) -> str:
     if isinstance(first, str):
         return "text"
     return "number" if isinstance(first, numbers.Number | np.bool_) else type(first).__name__
+
+
+def as_weights(
+    sample_weight: Any, n_rows: int, *, allow_all_zero: bool = False, allow_negative: bool = False
+) -> Floats | None:
+    """Return the weights as a float64 vector, or None if there are none."""
+    if sample_weight is None:
+        return None
+    if np.ma.is_masked(sample_weight):
+        row = int(np.ma.getmaskarray(sample_weight).argmax())
+        raise ValueError(f"Input sample_weight contains NaN or a missing weight at row {row}.")
+    try:
+        weights = np.asarray(sample_weight)
+        if weights.dtype.kind not in "biufO":
+            raise TypeError
+        weights = weights.astype(np.float64, copy=False)
+    except (TypeError, ValueError):
+        raise ValueError("sample_weight must hold real numbers.") from None
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must have shape ({n_rows},), one weight for each row of X, not "
+            f"{weights.shape}."
+        )
+    if allow_negative and np.isfinite(weights).all() and weights.sum():
+        return weights
+    largest = weights.max()
+    if not (weights.min() >= 0 and largest < np.inf):
+        row = int((~(np.isfinite(weights) & (weights >= 0))).argmax())
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but is {weights[row]} at row {row}."
+        )
+    if largest == 0 and not allow_all_zero:
+        raise ValueError("sample_weight is zero for every row. Some weight has to be non-zero.")
+    return weights
 
 
 def accuracy(backend: Backend, predicted: Array, y: Any, sample_weight: Any) -> float:

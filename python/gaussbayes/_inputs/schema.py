@@ -25,31 +25,29 @@ class Schema(NamedTuple):
         names = self.feature_names
         return list(range(self.n_features)) if names is None else names.tolist()
 
-
-def check_features(
-    who: str, schema: Schema, n_features: int, names: Array | None, labels: list[str] | None
-) -> None:
-    """Raise unless the features are the fitted ones, and warn if only one side has names."""
-    n_fitted, fitted = schema.n_features, schema.feature_names
-    if names is not None and fitted is not None:
-        if not np.array_equal(names, fitted):
-            raise ValueError(_describe_mismatch(names.tolist(), fitted.tolist()))
-        return
-    if n_features != n_fitted:
-        expected = "" if fitted is None else f" They are {fitted.tolist()}."
-        raise ValueError(
-            f"X has {n_features} features, but {who} is expecting {n_fitted} "
-            f"features as input.{expected}"
-        )
-    if names is None and fitted is None:
-        if labels is not None:
-            _warn_if_reordered(labels, schema.column_labels or list(map(str, range(n_features))))
-        return
-    if names is None:
-        problem = f"X does not have valid feature names, but {who} was fitted with feature names"
-    else:
-        problem = f"X has feature names, but {who} was fitted without feature names"
-    warn(problem)
+    def check(
+        self, who: str, n_features: int, names: Array | None, labels: list[str] | None
+    ) -> None:
+        """Raise unless the features are the fitted ones, and warn if only one side has names."""
+        n_fitted, fitted = self.n_features, self.feature_names
+        if names is not None and fitted is not None:
+            if not np.array_equal(names, fitted):
+                raise ValueError(_describe_mismatch(names.tolist(), fitted.tolist()))
+            return
+        if n_features != n_fitted:
+            expected = "" if fitted is None else f" They are {fitted.tolist()}."
+            raise ValueError(
+                f"X has {n_features} features, but {who} is expecting {n_fitted} "
+                f"features as input.{expected}"
+            )
+        if names is None and fitted is None:
+            if labels is not None:
+                _warn_if_reordered(labels, self.column_labels or list(map(str, range(n_features))))
+            return
+        if names is None:
+            warn(f"X does not have valid feature names, but {who} was fitted with feature names")
+        else:
+            warn(f"X has feature names, but {who} was fitted without feature names")
 
 
 def may_be_lists(schema: Schema, n_features: int, names: Array | None) -> bool:

@@ -10,8 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._engine.backend import Sample
 from .._engine.rows import naming_columns
-from .._inputs.labels import encode_labels, unite_classes
-from .._inputs.weights import as_weights
+from .._inputs.labels import as_weights, encode_labels, unite_classes
 from .._model.protocols import CalibratableFit
 from .._stats.arguments import check_flag
 from .._stats.calibration import calibration_of, estimate_priors
@@ -37,7 +36,7 @@ class CalibratableModel(RankingModel):
     def _sample(self, X: Any, y: Any, sample_weight: Any, caller: str) -> Sample:
         """Return rows whose labels have to be among the classes."""
         rows, known = self._rows(X), self._schema.classes
-        present, codes = encode_labels(self._fit.backend, y, rows.shape[0], "y", self._validation)
+        present, codes = encode_labels(self._fit.backend, y, rows.shape[0])
         _, ours, positions = unite_classes(known, present)
         if len(others := present[~np.isin(positions, ours)]):
             raise ValueError(f"{caller}, but y holds other classes: {listed(class_names(others))}.")

@@ -9,7 +9,6 @@ import os
 from typing import Any
 
 from .. import _storage
-from .._inputs.validation import NUMPY
 from .._storage.records import UNOPENED
 from .._support import public
 from .model import TrainedModel, restored_fit, schema_of
@@ -76,7 +75,7 @@ def _rebuild(estimator: str, state: dict[str, Any]) -> TrainedModel:
     copyreg.pickle(model_type, _as_model_file)
     fit = restored_fit(model_type._fit_type, state)
     arguments = {key: value for key, value in state.items() if key not in _storage.FITTED}
-    return model_type(estimator, arguments, NUMPY, schema_of(state), fit)
+    return model_type(estimator, arguments, schema_of(state), fit, _picks_columns=True)
 
 
 def _as_model_file(model: TrainedModel) -> tuple[Any, tuple[io.BytesIO]]:

@@ -9,8 +9,7 @@ import numpy as np
 
 from .._engine.backend import Backend
 from .._engine.rows import Rows, naming_columns
-from .._inputs.mixed_table import MixedTable
-from .._inputs.validation import Validation
+from .._inputs.table import MixedTable
 from .._model.mixed.fit import MixedFit
 from .._model.mixed.recipe import MixedRecipe
 from .._model.protocols import Fit
@@ -26,9 +25,9 @@ class TrainedMixed(CalibratableModel):
 
     @classmethod
     def _read(
-        cls, X: Any, validation: Validation, backend: Backend, n_jobs: int | None, sparse: bool
+        cls, X: Any, backend: Backend, n_jobs: int | None, sparse: bool
     ) -> tuple[MixedTable, Array | None]:
-        table = MixedTable(X, validation, backend, n_jobs)
+        table = MixedTable(X, backend, n_jobs)
         return table, table.names
 
     @classmethod

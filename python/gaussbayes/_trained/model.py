@@ -18,9 +18,8 @@ from .._engine.forms import Epilogue
 from .._engine.rows import Rows, naming_columns
 from .._engine.running import Job, Runner
 from .._inputs.labels import accuracy
-from .._inputs.rows import as_rows
-from .._inputs.schema import Schema, check_features, check_out, column_labels, may_be_lists
-from .._inputs.validation import PLAIN, Validation
+from .._inputs.rows import as_rows, picked_by_name
+from .._inputs.schema import Schema, check_out, column_labels, may_be_lists
 from .._model.protocols import Fit, Recipe
 from .._stats.arguments import check_count
 from .._storage import SCHEMA
@@ -57,9 +56,9 @@ class TrainedModel:
 
     _estimator: str
     _arguments: Mapping[str, Any]
-    _validation: Validation
     _schema: Schema
     _fit: Fit
+    _picks_columns: bool = False  # Whether a frame may have other columns too, and any order.
 
     @property
     def classes_(self) -> Array:
@@ -91,15 +90,15 @@ class TrainedModel:
 
     @classmethod
     def _read(
-        cls, X: Any, validation: Validation, backend: Backend, n_jobs: int | None, sparse: bool
+        cls, X: Any, backend: Backend, n_jobs: int | None, sparse: bool
     ) -> tuple[Rows, Array | None]:
         """Return X as this family's recipe takes it, and its column names."""
-        return as_rows(X, validation, accept_sparse=sparse)
+        return as_rows(X, accept_sparse=sparse)
 
     def _check_features(
         self, n_features: int, names: Array | None, labels: list[str] | None
     ) -> None:
-        check_features(self._estimator, self._schema, n_features, names, labels)
+        self._schema.check(self._estimator, n_features, names, labels)
 
     @cached_property
     def _plain_width(self) -> int | None:
@@ -113,13 +112,9 @@ class TrainedModel:
 
     def _checked(self, X: Any) -> Rows:
         fitted, n_jobs = self._schema.feature_names, self._arguments["n_jobs"]
-        if self._validation.picks_columns and fitted is not None and not isinstance(X, PLAIN):
-            from .._inputs.frames import picked_by_name
-
+        if self._picks_columns and fitted is not None:
             X = picked_by_name(X, fitted.tolist())
-        rows, names = self._read(
-            X, self._validation, self._fit.backend, n_jobs, self._scores_sparse
-        )
+        rows, names = self._read(X, self._fit.backend, n_jobs, self._scores_sparse)
         if not rows.shape[0] and may_be_lists(self._schema, rows.shape[1], names):
             return np.empty((0, self._schema.n_features))
         self._check_features(rows.shape[1], names, column_labels(X))

@@ -11,6 +11,7 @@ from .._engine import get_backend
 from .._engine.backend import Backend, Sample
 from .._engine.rows import naming_columns
 from .._inputs.labels import (
+    as_weights,
     encode_labels,
     fixed_classes,
     positions_among,
@@ -19,8 +20,6 @@ from .._inputs.labels import (
     with_text_dtype,
 )
 from .._inputs.schema import Schema, column_labels
-from .._inputs.validation import Validation
-from .._inputs.weights import as_weights
 from .._model.protocols import Fit, StreamingRecipe
 from .._stats.moments import Statistics
 from .._support import Array
@@ -34,7 +33,6 @@ class Training:
     model_type: type[TrainedModel]
     estimator: str
     arguments: Mapping[str, Any]
-    validation: Validation
 
     @cached_property
     def backend(self) -> Backend:
@@ -48,7 +46,7 @@ class Training:
 
     def model(self, schema: Schema, fit: Fit) -> TrainedModel:
         """Return the model of a fit."""
-        return self.model_type(self.estimator, self.arguments, self.validation, schema, fit)
+        return self.model_type(self.estimator, self.arguments, schema, fit)
 
     def start(self, X: Any, y: Any, sample_weight: Any) -> TrainedModel:
         """Learn from these rows alone."""
@@ -92,11 +90,11 @@ class Training:
         self, before: TrainedModel | None, X: Any, y: Any, sample_weight: Any
     ) -> tuple[Sample, Schema]:
         sparse, n_jobs = self.model_type._recipe_type.accepts_sparse, self.arguments["n_jobs"]
-        rows, names = self.model_type._read(X, self.validation, self.backend, n_jobs, sparse)
+        rows, names = self.model_type._read(X, self.backend, n_jobs, sparse)
         features = rows.shape[1], names, column_labels(X)
         if before is not None:
             before._check_features(*features)
-        classes, codes = encode_labels(self.backend, y, rows.shape[0], "y", self.validation)
+        classes, codes = encode_labels(self.backend, y, rows.shape[0])
         weights = as_weights(sample_weight, len(codes), allow_all_zero=before is not None)
         return Sample(rows, codes, weights, len(classes)), Schema(classes, *features)
 

@@ -16,9 +16,7 @@ from .training import Training
 def with_feature_names(model: TrainedModel, names: Sequence[str]) -> Any:
     """Return the model that takes its features under these names, and no other columns."""
     schema = model._schema._replace(feature_names=np.array(names, object), column_labels=None)
-    return replace(
-        model, _schema=schema, _validation=model._validation._replace(picks_columns=False)
-    )
+    return replace(model, _schema=schema, _picks_columns=False)
 
 
 def with_class_codes(model: TrainedModel) -> Any:
@@ -35,7 +33,8 @@ def missing_policy(model: TrainedModel) -> str | None:
 def with_missing_policy(model: TrainedModel, policy: str) -> Any:
     """Return the model solved again with another ``missing``."""
     arguments = {**model._arguments, "missing": policy}
-    return Training(type(model), model._estimator, arguments, model._validation).refit(model)
+    refitted = Training(type(model), model._estimator, arguments).refit(model)
+    return replace(refitted, _picks_columns=model._picks_columns)
 
 
 def mixed_columns(model: Any) -> list[tuple[str, Array | None]] | None:

@@ -96,7 +96,7 @@ INPUTS = {
 
 @pytest.fixture
 def short_slabs(monkeypatch):
-    monkeypatch.setattr("gaussbayes._inputs.mixed_table._MOST_SLAB_ROWS", 5000)
+    monkeypatch.setattr("gaussbayes._inputs.table._MOST_SLAB_ROWS", 5000)
 
 
 @pytest.mark.parametrize("convert", INPUTS.values(), ids=INPUTS)

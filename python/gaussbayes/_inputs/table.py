@@ -23,7 +23,7 @@ from .mixed_warnings import (
     warn_of_other_type,
     warn_unless_matched,
 )
-from .validation import PLAIN, Validation
+from .rows import PLAIN, refused_or_repaired
 
 # A long table is scored in slabs of about so many cells. Each column of each slab takes a few calls
 # into its library, which its rows have to outweigh.
@@ -34,30 +34,28 @@ _THREADED_CELLS = 200_000
 _HEAD_ROWS = 64
 
 
-def _as_array(X: Any, validation: Validation) -> Array:
+def _as_array(X: Any) -> Array:
     """Return X as a 2-D array in which each cell has kept its type."""
     if (lists := as_lists(X)) is not None:
         return lists.to_numpy()
     if isinstance(X, list | tuple):
         X = np.array(X, dtype=object)
-    if isinstance(X, np.ndarray) and X.ndim == 2 and X.size and X.dtype.kind != "c":
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] and X.dtype.kind != "c":
         return X if np.ma.is_masked(X) else np.asarray(X)
-    return np.asarray(validation.to_matrix(X, False, False))
+    return np.asarray(refused_or_repaired(X, dtype=None))
 
 
 class MixedTable:
     """The X of `MixedNB`. A column is read when it is asked for, as the kind that it has."""
 
-    def __init__(
-        self, X: Any, validation: Validation, backend: Backend, n_jobs: int | None
-    ) -> None:
+    def __init__(self, X: Any, backend: Backend, n_jobs: int | None) -> None:
         self.backend, self._n_jobs = backend, n_jobs
         self._columns: dict[int, Column] = {}
         self._cells: Any  # What gives each column by its position.
         self.labels: list[Any]
         frame = None if isinstance(X, PLAIN) else as_frame(X)
         if frame is None or not frame.shape[1]:
-            array = _as_array(X if frame is None else np.empty(frame.shape), validation)
+            array = _as_array(X if frame is None else np.empty(frame.shape))
             self._cells, self.n_rows = array.T, len(array)
             self.labels, self.names = list(range(array.shape[1])), None
         else:
