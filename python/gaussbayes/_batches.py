@@ -1,0 +1,378 @@
+"""Any source as a stream of batches: learning from them, and the columns of results for them.
+
+Arrow, Dask, rasters and the command line all come through here. Importing it needs neither
+pyarrow nor scikit-learn.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from ._engine import get_backend
+from ._engine.rows import BadRowError
+from ._inputs.labels import encode_labels
+from ._inputs.rows import as_rows
+from ._inputs.weights import as_weights
+from ._support import Array, Floats, spans, warn
+from ._trained.model import trained_model
+
+_Estimator = TypeVar("_Estimator")
+
+#: A sample holds this many rows, or this many cells if that is fewer.
+SAMPLE_ROWS, SAMPLE_CELLS = 200_000, 1 << 24
+
+_RESULT_CELLS = 1 << 19
+_LEAST_ROWS = 256  # A piece costs calls for each column, which fewer rows would not repay.
+
+
+class Batch(NamedTuple):
+    """Some labelled rows. X is a matrix, a pandas frame, or an Arrow table or record batch."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None  # Only the search looks at them.
+
+
+@contextmanager
+def counting_from(start: int) -> Iterator[None]:
+    """Give the row of a `BadRowError` its number in the whole, of which this part starts here."""
+    try:
+        yield
+    except BadRowError as error:
+        error.row += start
+        raise
+
+
+# Learning.
+
+
+def fit_batches(
+    estimator: _Estimator,
+    batches: Iterable[Sequence[Any]],
+    *,
+    sample: bool = False,
+    resume: bool = False,
+    noun: str = "row",
+) -> _Estimator:
+    """Fit an estimator on batches, each a `Batch` or its first fields. A failure changes nothing.
+
+    An estimator that cannot stream gets all the rows at once, or with ``sample`` a bounded sample
+    of them. With ``resume`` it goes on from its model. Messages call a row by this ``noun``.
+    """
+    learner = Learner(estimator, sample=sample, resume=resume)
+    for batch in batches:
+        with counting_from(learner.n_rows):
+            learner.add(Batch(*batch))
+    return learner.teach(estimator, noun)
+
+
+class Learner:
+    """What an estimator needs of the batches so far: their statistics, or else their rows.
+
+    The learners of the parts of a source can be `merged`. Each then needs a ``seed`` of its own.
+    """
+
+    def __init__(
+        self, estimator: Any, *, sample: bool = False, resume: bool = False, seed: int = 0
+    ) -> None:
+        if isinstance(estimator, type) or not hasattr(estimator, "_current"):
+            raise TypeError(f"estimator must be a classifier of gaussbayes, not {estimator!r}.")
+        self.n_rows = 0
+        self._estimator = estimator
+        self._streams = _can_stream(estimator)
+        self._summary = copy.copy(estimator) if resume else None
+        self._reservoir = None if self._streams or resume else Reservoir(sample, seed)
+        if getattr(estimator, "missing", None) == "em" and not self._streams:
+            # EM needs rows only if some have gaps, so it streams until it meets one.
+            self._streams = _can_stream(copy.copy(estimator).set_params(missing="raise"))
+        if resume and not self._streams:
+            raise ValueError(
+                f"This {type(estimator).__name__} needs all its rows at once, so it cannot go on "
+                "from a fitted model. Fit it again, on the old rows and the new."
+            )
+
+    def add(self, batch: Batch) -> None:
+        """Learn from more rows."""
+        if not len(batch.y):
+            return
+        if self._reservoir is not None:
+            self._reservoir.add(batch)
+            self._streams = self._streams and not _has_gaps(batch.X)
+        if self._streams:
+            self._summary = _summary(self._estimator, self._summary, batch)
+        self.n_rows += len(batch.y)
+
+    def merged(self, *others: Self) -> Self:
+        """Return the learner of all these learners' rows. None of them changes."""
+        parts = [part for part in (self, *others) if part.n_rows] or [self]
+        whole = copy.copy(parts[0])
+        whole.n_rows = sum(part.n_rows for part in parts)
+        whole._streams = all(part._streams for part in parts)
+        for part in parts[1:]:
+            if whole._streams:
+                whole._summary = copy.copy(whole._summary)._merge(part._summary)  # type: ignore[union-attr]
+            if whole._reservoir is not None and part._reservoir is not None:
+                whole._reservoir = whole._reservoir.merged(part._reservoir)
+        return whole
+
+    def teach(self, estimator: Any, noun: str = "row") -> Any:
+        """Make this, or an estimator with the same arguments, the model of the rows so far."""
+        if not self.n_rows:
+            raise ValueError(f"There are no {noun}s to learn from.")
+        if self._reservoir is None or self._streams:
+            return _adopt(estimator, self._summary)
+        X, y, weights, groups = self._reservoir.batch()
+        if len(y) < self.n_rows:
+            warn(
+                f"This model needs its rows in memory, so it is fitted on a seeded sample of "
+                f"{len(y):,} of the {self.n_rows:,} {noun}s."
+            )
+        given = {"sample_weight": weights, "groups": groups if hasattr(estimator, "cv") else None}
+        return estimator.fit(X, y, **{k: v for k, v in given.items() if v is not None})
+
+
+def _can_stream(estimator: Any) -> bool:
+    from ._estimators.batches import can_stream
+
+    return can_stream(estimator)
+
+
+def _summary(estimator: Any, total: Any, batch: Batch) -> Any:
+    from sklearn.base import clone
+
+    from ._estimators.batches import blank_of
+
+    total = blank_of(estimator) if total is None else total
+    if not total._model_type._recipe_type.fixes_classes:
+        return total.partial_fit(batch.X, batch.y, None, batch.sample_weight)
+    classes = encode_labels(total._training().backend, batch.y, None)[0]
+    return total._merge(clone(total).partial_fit(batch.X, batch.y, classes, batch.sample_weight))
+
+
+def _adopt(estimator: Any, total: Any) -> Any:
+    from ._estimators.batches import adopt
+
+    return adopt(estimator, total)
+
+
+def _has_gaps(X: Any) -> bool:
+    return bool(get_backend("auto", 1).find_gaps(as_rows(X)[0]).any())
+
+
+class _Drawn(NamedTuple):
+    """Rows, each with the number that it drew."""
+
+    X: Any
+    y: Array
+    weights: Floats
+    groups: Array | None
+    keys: Floats
+
+    def take(self, rows: Array) -> _Drawn:
+        if len(rows) == len(self.keys):
+            return self
+        return _Drawn._make(_take(field, rows) for field in self)
+
+
+class Reservoir:
+    """The rows of a stream, or if it is ``bounded`` those of each class that drew lowest.
+
+    Only the largest classes lose rows. The sample does not depend on how the stream is cut.
+    """
+
+    def __init__(self, bounded: bool = True, seed: int = 0) -> None:
+        self._size = SAMPLE_ROWS if bounded else math.inf
+        self._random = np.random.default_rng(seed)
+        self._parts: list[_Drawn] = []
+        self._n_held = 0
+        self._is_weighted = False
+        self._totals: dict[Any, float] = {}  # The weight of each class in the whole stream.
+        self._bars: dict[Any, float] = {}  # A key has to be below its class's bar to be kept.
+
+    def add(self, batch: Batch) -> None:
+        """Offer rows."""
+        X, y, weights, groups = batch
+        if not self._parts and self._size < math.inf:
+            self._size = min(self._size, SAMPLE_CELLS // as_rows(_take(X, [0]))[0].shape[1])
+        classes, codes = _encoded(y, X.shape[0])
+        self._is_weighted |= weights is not None
+        weights = as_weights(1.0 if weights is None else weights, len(codes), allow_all_zero=True)
+        assert weights is not None
+        self._count(zip(classes.tolist(), np.bincount(codes, weights), strict=True))
+        groups = None if groups is None else np.asarray(groups)
+        drawn = _Drawn(X, classes[codes], weights, groups, self._random.random(len(codes)))
+        bars = np.array([self._bars.get(label, 1.0) for label in classes.tolist()])
+        self._hold([drawn.take(np.flatnonzero(drawn.keys < bars[codes]))])
+
+    def merged(self, other: Reservoir) -> Reservoir:
+        """Return the reservoir of both streams."""
+        both = copy.copy(self)
+        both._parts, both._totals, both._bars = [*self._parts], {**self._totals}, {**self._bars}
+        both._is_weighted |= other._is_weighted
+        both._count(other._totals.items())
+        both._hold(other._parts)
+        return both
+
+    def batch(self) -> Batch:
+        """Return the rows that are kept, with weights that restore the total of each class."""
+        self._thin()
+        X, y, weights, groups, _ = self._parts[0]
+        classes, codes = _encoded(y, len(y))
+        kept, totals = np.bincount(codes, weights), [self._totals[c] for c in classes.tolist()]
+        if np.allclose(kept, totals, rtol=1e-9, atol=0):
+            return Batch(X, y, weights if self._is_weighted else None, groups)
+        return Batch(X, y, weights * (totals / np.where(kept > 0, kept, 1))[codes], groups)
+
+    def _count(self, weights: Iterable[tuple[Any, float]]) -> None:
+        for label, weight in weights:
+            self._totals[label] = self._totals.get(label, 0.0) + weight
+
+    def _hold(self, parts: list[_Drawn]) -> None:
+        self._parts += [part for part in parts if len(part.keys)]
+        self._n_held += sum(len(part.keys) for part in parts)
+        if self._n_held > 1.5 * self._size:
+            self._thin()
+
+    def _thin(self) -> None:
+        """Join the parts, and cut the largest classes down to one size, at which all fit."""
+        whole = _Drawn._make(map(_concatenate, zip(*self._parts, strict=True)))
+        self._parts = [whole]
+        if len(whole.keys) > self._size:
+            size, (classes, codes) = int(self._size), _encoded(whole.y, len(whole.y))
+            order = np.lexsort((whole.keys, codes))
+            ranks = np.arange(len(order)) - codes[order].searchsorted(codes[order])
+            most = max(np.partition(ranks, size)[size], 1)
+            first_out = order[ranks == most]
+            labels = classes[codes[first_out]].tolist()
+            self._bars.update(zip(labels, whole.keys[first_out], strict=True))
+            self._parts = [whole.take(np.sort(order[ranks < most]))]
+        self._n_held = len(self._parts[0].keys)
+
+
+def _encoded(y: Any, n_rows: int) -> tuple[Array, Array]:
+    return encode_labels(get_backend("auto", 1), y, n_rows)
+
+
+def _take(values: Any, rows: Any) -> Any:
+    if values is None:
+        return None
+    return values.take(rows) if hasattr(values, "columns") else values[rows]
+
+
+def _concatenate(parts: Sequence[Any]) -> Any:
+    first = parts[0]
+    if first is None or len(parts) == 1:
+        return first
+    if isinstance(first, np.ndarray):
+        return np.concatenate(parts)
+    if hasattr(first, "iloc"):
+        import pandas
+
+        return pandas.concat(parts, ignore_index=True)
+    import pyarrow
+
+    return pyarrow.concat_tables(map(pyarrow.table, parts), promote_options="permissive")
+
+
+# Results.
+
+
+class Results(NamedTuple):
+    """Named columns with an entry for each row, and the function of X that computes them.
+
+    A column's kind is "class" for positions in ``classes_``, "probability" or "flag".
+    """
+
+    names: list[str]
+    kinds: list[str]
+    #: Also takes ``out``, where to write the (n_rows, n_classes) probabilities of ``proba``.
+    compute: Callable[..., list[Array]]
+
+
+def result_columns(
+    model: Any,
+    *,
+    proba: bool = False,
+    confidence: bool = False,
+    top_k: int | None = None,
+    reject: float | None = None,
+    reject_by: str | None = None,
+    labels: Sequence[str] | None = None,
+) -> Results:
+    """Return the prediction, and what else is asked for, of a model as it is now.
+
+    The order is prediction, confidence, accepted, top_1, top_1_proba and so on, and proba_LABEL.
+    ``labels`` spells the classes in those names. What the model cannot give is refused now.
+    """
+    model = trained_model(model)
+    classes, by = model.classes_, {} if reject_by is None else {"by": reject_by}
+    codes = np.arange(len(classes), dtype=np.int32)
+    coded = replace(model, _schema=model._schema._replace(classes=codes))
+    if top_k and top_k > len(classes):
+        raise ValueError(f"The top {top_k} of only {len(classes)} classes were asked for.")
+    if reject is not None:
+        if not hasattr(coded, "classify"):
+            raise ValueError(f"Rejecting rows needs distances, which a {model._estimator} lacks.")
+        unnamed = replace(coded, _schema=coded._schema._replace(feature_names=None))
+        unnamed.classify(np.empty((0, coded.n_features_in_)), reject, **by)
+
+    fields = [("prediction", "class")]
+    fields += [("confidence", "probability")] if confidence else []
+    fields += [("accepted", "flag")] if reject is not None else []
+    for place in range(1, (top_k or 0) + 1):
+        fields += [(f"top_{place}", "class"), (f"top_{place}_proba", "probability")]
+    if proba:
+        fields += [(f"proba_{label}", "probability") for label in labels or classes]
+
+    def compute(X: Any, out: Array | None = None) -> list[Array]:
+        posteriors = coded.predict_proba(X, out=out) if proba else None
+        if reject is not None:
+            found = coded.classify(X, reject, **by)
+            columns = [found.label, *([found.probability] if confidence else []), found.accepted]
+        else:
+            columns = [best := coded.predict(X)]
+            if confidence and posteriors is not None:
+                columns.append(posteriors[np.arange(len(best)), best])
+            elif confidence:
+                columns.append(probabilities_of(coded, X, best))
+        if top_k:
+            ranked, shares = _top_k(coded, X, top_k)
+            columns += [each[:, place] for place in range(top_k) for each in (ranked, shares)]
+        return columns if posteriors is None else [*columns, *posteriors.T]
+
+    return Results([name for name, _ in fields], [kind for _, kind in fields], compute)
+
+
+def pieces(n_rows: int, width: int) -> Iterator[slice]:
+    """Cut rows into pieces whose results, of this width, take a few megabytes each."""
+    return spans(n_rows, max(_LEAST_ROWS, _RESULT_CELLS // width))
+
+
+def probabilities_of(model: Any, X: Any, codes: Array) -> Floats:
+    """Return the probability of one class for each row, without holding those of all."""
+    shares = np.empty(len(codes))
+    for span in pieces(len(codes), len(model.classes_)):
+        with counting_from(span.start):
+            posteriors = model.predict_proba(X[span])
+        shares[span] = posteriors[np.arange(len(posteriors)), codes[span]]
+    return shares
+
+
+def _top_k(coded: Any, X: Any, k: int) -> tuple[Array, Array]:
+    if hasattr(coded, "predict_top_k"):
+        ranked, shares = coded.predict_top_k(X, k)
+        return ranked, shares
+    ranked, shares = np.empty((len(X), k), np.int32), np.empty((len(X), k))
+    for span in pieces(len(X), len(coded.classes_)):
+        logs = coded.predict_log_proba(X[span])
+        ranked[span] = np.argsort(-logs, axis=1, kind="stable")[:, :k]
+        shares[span] = np.exp(np.take_along_axis(logs, ranked[span], axis=1))
+    return ranked, shares
