@@ -13,11 +13,11 @@ import threading
 import uuid
 import warnings
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from types import ModuleType
-from typing import Any, BinaryIO, TypeAlias, TypeVar
+from typing import Any, BinaryIO, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,22 @@ def public(definition: _T) -> _T:
     """Have a class or function claim the root package, so that its own module is free to move."""
     definition.__module__ = "gaussbayes"
     return definition
+
+
+class cached(Generic[_T]):
+    """A property that is computed on first use. Callers that race get the first result.
+
+    Before Python 3.12, ``functools.cached_property`` has one lock for all instances, so unrelated
+    models would wait for each other, and a forked child for ever.
+    """
+
+    def __init__(self, compute: Callable[[Any], _T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, owner: Any, kind: type | None = None) -> _T:
+        if owner is None:
+            return cast(_T, self)
+        return cast(_T, vars(owner).setdefault(self._compute.__name__, self._compute(owner)))
 
 
 Array: TypeAlias = NDArray[Any]
@@ -64,14 +80,10 @@ def groups(codes: Array) -> list[tuple[int, Any]]:
     return list(zip(present.tolist(), np.split(order, starts[1:]), strict=False))
 
 
-# A model is solved on first use, through cached properties, so a warning's depth is not fixed.
-_INSIDE = ("gaussbayes", "functools")
-
-
 def warn(message: str) -> None:
     """Give a `UserWarning` from the line that called into this package."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _INSIDE:
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "gaussbayes":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UserWarning, stacklevel=level)
 

@@ -8,13 +8,14 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import zip_longest
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from .._support import cached
 from .columns.features import Feature, FeatureReader, as_matrix
 from .columns.labels import (
     MOST_SMALL_CLASSES,
@@ -44,12 +45,12 @@ class Rows:
     def __len__(self) -> int:
         return len(self.codes)
 
-    @cached_property
+    @cached
     def y(self) -> np.ndarray:
         """Each row's label."""
         return self.classes[self.codes]
 
-    @cached_property
+    @cached
     def numbers(self) -> np.ndarray:
         """The features that are not categories, as a matrix."""
         return as_matrix(self.X.select([f.name for f in self.X.schema if f.type != pa.string()]))
@@ -58,7 +59,7 @@ class Rows:
         """Select some of the rows."""
         return self if mask.all() else Rows(self.X.filter(mask), self.codes[mask], self.classes)
 
-    @cached_property
+    @cached
     def has_no_gap(self) -> np.ndarray:
         """Whether each row has all its numbers."""
         mask = np.ones(len(self), dtype=bool)

@@ -11,12 +11,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .._support import Floats, chunks
+from .._support import Floats, cached, chunks
 from . import forms
 from .backend import Backend
 from .forms import Epilogue, ErrorBound, Need, Plan
@@ -340,18 +339,18 @@ class Screens:
             return self._for_labels
         return self._for_values if need is Need.DENSITY else self._for_posteriors
 
-    @cached_property
+    @cached
     def _single(self) -> Screen | None:
         if self._spread is None:
             return None
         span = self._backend.single_span
         return single_screen(self._plan, self._centre, self._spread, span)
 
-    @cached_property
+    @cached
     def _quadratic(self) -> Screen | None:
         return self._single and quadratic_screen(self._backend, self._single)
 
-    @cached_property
+    @cached
     def _for_labels(self) -> Plan:
         if self._quadratic and self._quadratic.typical_error < _LARGEST_QUADRATIC_ERROR:
             return self._quadratic.plan
@@ -361,11 +360,11 @@ class Screens:
         coarse = self._backend.multiplies_pairs and quantized_screen(single)
         return (coarse if coarse and coarse.typical_error < _LARGEST_LABEL_ERROR else single).plan
 
-    @cached_property
+    @cached
     def _for_posteriors(self) -> Plan:
         return self._if_fit_for_values(self._quadratic) or self._for_values
 
-    @cached_property
+    @cached
     def _for_values(self) -> Plan:
         return self._if_fit_for_values(self._single) or self._plan
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._engine.rows import BadRowError, Columns, Rows
-from .._support import Array
+from .._support import Array, cached
 
 # A tuple is no list here: it can be a category.
 _LIST_TYPES = (list, np.ndarray)
@@ -80,7 +79,7 @@ class Blocks(Columns):
     def converted(self) -> Rows:
         return joined(super().arrays())  # A lone matrix is read faster than its columns.
 
-    @cached_property
+    @cached
     def _vectors(self) -> list[Array]:
         return self.arrays()
 

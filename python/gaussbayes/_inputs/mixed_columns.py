@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import numbers
 import reprlib
-from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ import numpy as np
 from .._engine.backend import Backend
 from .._engine.rows import BadRowError, Columns
 from .._stats.mixed import BERNOULLI, CATEGORICAL, FLAGS, GAUSSIAN, Coded
-from .._support import Array
+from .._support import Array, cached
 from .frames import numeric_column
 
 # By name, so that pandas need not be imported.
@@ -112,7 +111,7 @@ class ObjectColumn(Column):
             cells, self._picks = cells[examples], picks
         self._objects: list[Any] = cells.tolist()
 
-    @cached_property
+    @cached
     def _types(self) -> set[type]:
         return set(map(type, self._objects))
 
@@ -128,7 +127,7 @@ class ObjectColumn(Column):
     def numbers(self) -> Array:
         return self._as_numbers[self._picks]
 
-    @cached_property
+    @cached
     def _as_numbers(self) -> Array:
         objects = self._objects
         if odd := {each for each in self._types if not _reads_as_number(each)}:

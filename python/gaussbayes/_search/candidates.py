@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from .._stats.arguments import Settings
 from .._stats.covariance import structure_of
 from .._stats.evidence import Scores
 from .._stats.moments import Moments
-from .._support import Array, Floats
+from .._support import Array, Floats, cached
 
 _POOLINGS = (0.0, 0.03, 0.1, 0.3, 0.6, 0.85)
 # Strongly correlated features, such as spectral bands, tolerate only the smallest of these.
@@ -208,11 +208,11 @@ class Record:
         margins = np.hstack([self.margins, new])
         return Record(self.has_rivals, margins, np.concatenate([self.weights, scores.weights]))
 
-    @cached_property
+    @cached
     def _shares(self) -> Floats:
         return np.asarray(self.weights / self.weights.sum())
 
-    @cached_property
+    @cached
     def _best(self) -> tuple[float, Floats, Floats]:
         losses = _tempered_brier(self.margins, self._shares) if self.has_rivals else -self.margins
         means = np.einsum("ln,n", losses, self._shares)
@@ -230,7 +230,7 @@ class Record:
         is_right = (self._best[2] > 0) | (not self.has_rivals)
         return float(self.weights[is_right].sum() / self.weights.sum())
 
-    @cached_property
+    @cached
     def amount(self) -> float:
         """How many rows the weights stand for."""
         return float(len(self.weights) * min(max(self.weights.mean(), 1), _MOST_MEAN_WEIGHT))

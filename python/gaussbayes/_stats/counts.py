@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from .._engine.backend import Backend
 from .._engine.forms import Form, Supported, Table
 from .._inputs.schema import Schema
-from .._support import Array, Floats, require_memory
+from .._support import Array, Floats, cached, require_memory
 from .arguments import log_of
 from .moments import Statistics, add_weights, among_classes, require_stored
 
@@ -136,7 +135,7 @@ class Backlog(Generic[_T]):
     waiting: tuple[Any, ...] = ()  # The pair of the earlier ones and the last, which copies none.
     waiting_size: int = 0
 
-    @cached_property
+    @cached
     def total(self) -> _T:
         """What is settled, with every part added."""
         parts, earlier = [], self.waiting

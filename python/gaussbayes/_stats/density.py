@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any, cast
 
 import numpy as np
@@ -21,7 +21,7 @@ from .._engine.plans import (
 )
 from .._engine.running import GapPlans, Runner
 from .._engine.screens import Screens
-from .._support import Array, Floats, groups
+from .._support import Array, Floats, cached, groups
 from .covariance import Covariance, median_point, origin_of_distances
 from .evidence import student_constants
 from .linear import LinearScores, linear_plan
@@ -88,7 +88,7 @@ class GaussianModel(Runner):
         self.log_priors, self.costs = log_priors, costs
         self.is_shared = len(covariance.variances) == 1
 
-    @cached_property
+    @cached
     def centre(self) -> Floats:
         """A point among the classes."""
         return median_point(self.means)
@@ -106,7 +106,7 @@ class GaussianModel(Runner):
 
     # The linear forms of a shared covariance.
 
-    @cached_property
+    @cached
     def _centred_terms(self) -> tuple[Floats, Floats]:
         """S^-1 (m - c) and (m - c)' S^-1 (m - c) for each mean m, about the centre c."""
         offsets = self.means - self.centre
@@ -118,14 +118,14 @@ class GaussianModel(Runner):
         """Whether linear scores give the posteriors precisely enough."""
         return self.is_shared and bool(self._centred_terms[1].max() < _FARTHEST_LINEAR**2)
 
-    @cached_property
+    @cached
     def _spread(self) -> Floats:
         """How far typical rows lie from the centre. A few wide or remote classes count little."""
         with np.errstate(over="ignore"):
             sizes = np.hypot(np.sqrt(self.covariance.variances), self.means - self.centre)
             return np.asarray(np.minimum(sizes.mean(axis=0), 2 * median_point(sizes)))
 
-    @cached_property
+    @cached
     def posterior_scores(self) -> LinearScores:
         """The log joint of a shared model, less what is common to all classes."""
         slopes, squares = self._centred_terms
@@ -133,7 +133,7 @@ class GaussianModel(Runner):
             self.backend, slopes, self.log_priors - squares / 2, self.centre, self._spread
         )
 
-    @cached_property
+    @cached
     def discriminant_scores(self) -> LinearScores:
         """``x' S^-1 m - m' S^-1 m / 2 + log p`` of a shared model, evaluated about the centre."""
         centred, common = self.posterior_scores, self.covariance.solve(0, self.centre[None])[0]
@@ -165,20 +165,20 @@ class GaussianModel(Runner):
             self.backend, plan, self.centre, self._spread, lambda *how: twin.sample(*how)[0]
         )
 
-    @cached_property
+    @cached
     def _posterior_screens(self) -> Screens:
         return self._screens(self._posterior_plan)
 
-    @cached_property
+    @cached
     def _density_screens(self) -> Screens:
         return self._screens(self._density_plan)
 
-    @cached_property
+    @cached
     def unpruned_screens(self) -> Screens:
         """The screens of the Gaussians' densities, for where pruning would not pay."""
         return self._screens(self._finished(self.distance_plan))
 
-    @cached_property
+    @cached
     def _constants(self) -> tuple[Floats, float]:
         """The bias, whose least entry is 0, and the offset that makes up for that."""
         covariance = self.covariance
@@ -191,7 +191,7 @@ class GaussianModel(Runner):
         form = self.covariance.within_support(plan.form, self.means - plan.centre, possible)
         return replace(plan, form=form, costs=self.costs)
 
-    @cached_property
+    @cached
     def _posterior_plan(self) -> Plan | None:
         if not self.is_shared:
             plan = self.covariance.posterior_plan(self.means, self.centre, self._constants[0])
@@ -202,14 +202,14 @@ class GaussianModel(Runner):
             plan = None
         return plan and self._finished(plan)
 
-    @cached_property
+    @cached
     def distance_plan(self) -> Plan:
         """The float64 plan whose form is the squared distance, whatever the support."""
         centre, subtract_first = origin_of_distances(self.covariance, self.means)
         form = self.covariance.distance_form(self.means - centre, subtract_first)
         return Plan(form, centre, *self._constants)
 
-    @cached_property
+    @cached
     def _density_plan(self) -> Plan:
         plan = self.distance_plan
         form = self.covariance.pruned(plan.form, plan.bias, np.arange(len(self.means)))
@@ -220,7 +220,7 @@ class GaussianModel(Runner):
         """The model whose raw scores are the squared distances, also outside a support."""
         return self._distances if self.covariance.has_support else self
 
-    @cached_property
+    @cached
     def _distances(self) -> Runner:
         return DistanceModel(self)
 
@@ -242,7 +242,7 @@ class GaussianModel(Runner):
     def nbytes(self) -> int:
         return 4 * (self.means.nbytes + self.covariance.nbytes)
 
-    @cached_property
+    @cached
     def gap_plans(self) -> GapPlans | None:
         centre = self.centre if self._is_linear else None
         return gap_plans(self.covariance, self.means, -2 * self.log_priors, self.costs, centre)
@@ -344,7 +344,7 @@ class TemperedModel(GaussianModel):
     def _finished(self, plan: Plan) -> Plan:
         return tempered(super()._finished(plan), self.temperature)
 
-    @cached_property
+    @cached
     def _density_plan(self) -> Plan:
         plan, margin = self.gaussians._density_plan, _NEGLIGIBLE * (self.temperature - 1)
         if isinstance(form := plan.form, forms.Pruned) and not pays_to_prune(
@@ -353,7 +353,7 @@ class TemperedModel(GaussianModel):
             plan = replace(plan, form=form.inner)
         return tempered(plan, self.temperature)
 
-    @cached_property
+    @cached
     def gap_plans(self) -> GapPlans | None:
         plans, temperature = self._untempered_gap_plans(), self.temperature
         return plans and replace(
@@ -382,17 +382,17 @@ class StudentModel(TemperedModel):
         super().__init__(gaussians, temperature)
         self.df = df
 
-    @cached_property
+    @cached
     def _constants(self) -> tuple[Floats, float]:
         bias, offset = self.gaussians._constants
         bias = bias - 2 * student_constants(self.df, self.covariance.ranks)
         return bias - bias.min(), float(offset - bias.min() / 2)
 
-    @cached_property
+    @cached
     def _powers(self) -> Floats:
         return np.full(len(self.means), self.df + self.covariance.ranks)
 
-    @cached_property
+    @cached
     def _density_plan(self) -> Plan:
         plan = self.distance_plan
         return self._finished(replace(plan, form=forms.Student(plan.form, self.df, self._powers)))
@@ -404,7 +404,7 @@ class StudentModel(TemperedModel):
         else:
             yield self._label_screens.first(Need.LABELS, single)
 
-    @cached_property
+    @cached
     def _label_screens(self) -> Screens:
         """The class of least p log(df + D) + bias has the least (df + D) exp(bias / p).
 
@@ -517,7 +517,7 @@ class MixtureModel(Runner):
     def nbytes(self) -> int:
         return self.components.nbytes()
 
-    @cached_property
+    @cached
     def distances(self) -> Runner:
         """The model whose raw scores are the squared distances to the nearest components."""
         return _Nearest(cast(GaussianModel, self.components.distances), self.sizes)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from .._engine.backend import Backend, Sample
 from .._engine.rows import as_dense
-from .._support import Array, Floats, spans, warn
+from .._support import Array, Floats, cached, spans, warn
 from .arguments import Settings
 from .covariance import Full, invert_factors, precisions_of
 from .estimate import class_means
@@ -67,15 +66,15 @@ class _Steps:
     settings: Settings
     class_names: list[str]
 
-    @cached_property
+    @cached
     def _structure(self) -> Full:
         return Full(self.settings)
 
-    @cached_property
+    @cached
     def _independent(self) -> Completion:
         return ObservedMoments.of(self.backend, self.sample).completed(self.settings)
 
-    @cached_property
+    @cached
     def start(self) -> Moments:
         """The exact answer for features without correlations."""
         moments, kind = self._independent.moments, self._structure.scatter_kind
@@ -83,7 +82,7 @@ class _Steps:
         spread = spread if kind == "full" else spread.sum(axis=0, keepdims=True)
         return replace(moments, kind=kind, scatter=spread[:, :, None] * np.eye(spread.shape[1]))
 
-    @cached_property
+    @cached
     def _of_complete_rows(self) -> Moments:
         codes = np.where(self.gaps, np.int32(-1), self.sample.codes)
         kind = self._structure.scatter_kind

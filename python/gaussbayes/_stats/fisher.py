@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from .._engine.forms import Terms
 from .._engine.running import GapPlans
-from .._support import Array, Floats
+from .._support import Array, Floats, cached
 from .covariance import Covariance, FullCovariance
 from .density import GaussianModel, linear_gap_plans
 from .linear import LinearScores
@@ -37,12 +35,12 @@ class Fisher:
         variances = lengths**2
         self.explained_variance_ratio: Floats = variances[:r] / (variances.sum() or 1.0)
 
-    @cached_property
+    @cached
     def _loadings(self) -> Floats:
         """V S: the covariances between the scores and the features."""
         return np.asarray(self.directions @ self._model.covariance.matrices()[0])
 
-    @cached_property
+    @cached
     def scores(self) -> LinearScores:
         """The model whose log joint is the Fisher scores. There has to be a direction."""
         covariance, gap_plans = self._model.covariance, None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from .._engine.backend import Backend
 from .._engine.rows import Rows, is_sparse
 from .._engine.running import GapPlans, PlanRunner, Runner
 from .._engine.screens import Screens
-from .._support import Array, Floats
+from .._support import Array, Floats, cached
 
 
 def linear_plan(
@@ -71,7 +70,7 @@ class LinearScores(Runner):
     def for_rows(self, X: Rows) -> Runner:
         return self._on_sparse_rows if is_sparse(X) else self
 
-    @cached_property
+    @cached
     def _on_sparse_rows(self) -> Runner:
         origin = np.zeros_like(self.centre)  # Sparse rows cannot be centred.
         form = forms.SparseLinear(np.ascontiguousarray(-2 * self.slopes.T))

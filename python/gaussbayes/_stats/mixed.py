@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, time
 from decimal import Decimal
-from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple, cast
 
@@ -17,7 +16,7 @@ from .._engine.backend import Backend, Sample
 from .._engine.forms import DiagonalWithGaps
 from .._engine.rows import Columns
 from .._inputs.schema import Schema
-from .._support import Array, Floats, class_names, listed, warn
+from .._support import Array, Floats, cached, class_names, listed, warn
 from .arguments import Settings
 from .counts import Backlog, require_room_for_table
 from .covariance import Diagonal
@@ -129,12 +128,12 @@ class Tally:
         categories = _in_order(index.positions)
         return Tally(categories, cells[[index.positions[category] for category in categories]])
 
-    @cached_property
+    @cached
     def is_observed(self) -> bool:
         """Whether the column has had a cell with weight."""
         return bool(self.cells.any())
 
-    @cached_property
+    @cached
     def _index(self) -> _Index:
         return _Index(self.categories)
 
@@ -223,12 +222,12 @@ class MixedStatistics(Statistics):
                 tallies[j] = Tally.of(coded[j].values, part, flags=kinds[j] == BERNOULLI)
         return cls(weights, kinds, gaussians, _as_backlogs(tallies))
 
-    @cached_property
+    @cached
     def tallies(self) -> dict[int, Tally]:
         """The whole tally of each discrete column. A batch must not ask: it costs them all."""
         return {j: backlog.total for j, backlog in self.backlogs.items()}
 
-    @cached_property
+    @cached
     def observed(self) -> Array:
         """Whether each column has had a cell with weight."""
         observed = np.asarray(self.gaussians.weights.any(axis=1))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
@@ -24,7 +23,7 @@ from .._model.protocols import Fit, Recipe
 from .._stats.arguments import check_count
 from .._storage import SCHEMA
 from .._storage.records import UNOPENED
-from .._support import Array, atomic_write, new_result, public, read_only
+from .._support import Array, atomic_write, cached, new_result, public, read_only
 
 _BRIEF_ROWS = 4096
 _LABELS = Epilogue.LABELS  # Looking a member up takes a twentieth of a call on one row.
@@ -100,7 +99,7 @@ class TrainedModel:
     ) -> None:
         self._schema.check(self._estimator, n_features, names, labels)
 
-    @cached_property
+    @cached
     def _plain_width(self) -> int | None:
         """The width of the arrays that need no further check."""
         return self._schema.n_features if self._schema.feature_names is None else None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, cast
 
 from .._engine import get_backend
@@ -22,7 +21,7 @@ from .._inputs.labels import (
 from .._inputs.schema import Schema, column_labels
 from .._model.protocols import Fit, StreamingRecipe
 from .._stats.moments import Statistics
-from .._support import Array
+from .._support import Array, cached
 from .model import TrainedModel
 
 
@@ -34,7 +33,7 @@ class Training:
     estimator: str
     arguments: Mapping[str, Any]
 
-    @cached_property
+    @cached
     def backend(self) -> Backend:
         """The back end that the arguments ask for."""
         return get_backend(self.arguments["backend"], self.arguments["n_jobs"])

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from ..._engine.rows import Rows, is_sparse, require_finite
 from ..._engine.running import PlanRunner, Runner
 from ..._stats.counts import Counts, finite_deviances, require_room_for_table, ruling_out
 from ..._stats.moments import class_weights
-from ..._support import Floats
+from ..._support import Floats, cached
 from .fit import DiscreteFit, DiscreteRecipe
 
 # Two sums of the same weights in another order differ by less than this share.
@@ -105,7 +104,7 @@ class BernoulliFit(DiscreteFit):
                     "a probability outside that range. Give binarize a threshold."
                 )
 
-    @cached_property
+    @cached
     def log_probabilities(self) -> Floats:
         """The log probabilities (d, 2, K) of each feature being unset and set."""
         weights, cells = self.statistics.weights, self.statistics.cells
@@ -113,7 +112,7 @@ class BernoulliFit(DiscreteFit):
         both = Counts(weights, 2 * self.statistics.sizes, pairs.reshape(-1, len(weights)))
         return both.log_probabilities(self.alpha).reshape(pairs.shape)
 
-    @cached_property
+    @cached
     def posterior_model(self) -> Runner:
         return _BernoulliModel(
             self.backend, self.log_probabilities, self.log_priors, self.threshold

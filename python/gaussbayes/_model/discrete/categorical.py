@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -15,7 +14,7 @@ from ..._engine.rows import BadRowError, Rows, as_dense, require_finite
 from ..._engine.running import Job, PlanRunner
 from ..._stats.counts import Backlog, Counts, require_room_for_table, table_form
 from ..._stats.moments import Statistics, add_weights, among_classes, class_weights
-from ..._support import Array, Floats, chunks, warn
+from ..._support import Array, Floats, cached, chunks, warn
 from .fit import DiscreteFit, DiscreteRecipe
 
 #: A feature has an entry for every code up to its largest, so beyond this it holds identifiers.
@@ -130,12 +129,12 @@ class CategoricalFit(DiscreteFit):
     def counts(self) -> Counts:
         return cast(CodeCounts, self.statistics).backlog.total
 
-    @cached_property
+    @cached
     def log_probabilities(self) -> Floats:
         """The log probability of each entry in each class."""
         return self.counts.log_probabilities(self.alpha)
 
-    @cached_property
+    @cached
     def posterior_model(self) -> CategoricalModel:
         """The model for labels and probabilities."""
         sizes = self.counts.sizes

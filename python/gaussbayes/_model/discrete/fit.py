@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from ..._inputs.schema import Schema
 from ..._stats.arguments import as_numbers, log_of, warn_of_ignored_labels
 from ..._stats.counts import Counts
 from ..._stats.moments import require_stored
-from ..._support import Floats, warn
+from ..._support import Floats, cached, warn
 from ..protocols import Fit, StreamingRecipe
 
 _LEAST_UNFORCED_ALPHA = 1e-10
@@ -33,7 +32,7 @@ class DiscreteFit(Fit):
         """The counts of all the rows so far."""
         return self.statistics
 
-    @cached_property
+    @cached
     def log_priors(self) -> Floats:
         """The logarithms of the priors."""
         return log_of(self.priors)

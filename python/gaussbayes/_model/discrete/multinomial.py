@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,7 +25,7 @@ from ..._stats.counts import (
 )
 from ..._stats.linear import LinearScores
 from ..._stats.moments import class_weights
-from ..._support import Floats, chunks
+from ..._support import Floats, cached, chunks
 from .fit import DiscreteFit, DiscreteRecipe
 
 
@@ -75,7 +74,7 @@ class MultinomialFit(DiscreteFit):
         """The counts (K, d), in one layout, so that their totals round alike after loading."""
         return np.ascontiguousarray(self.statistics.cells.T)
 
-    @cached_property
+    @cached
     def slopes(self) -> Floats:
         """What one count of each feature adds to each class's log joint (K, d)."""
         return _log_shares(self.sums + self.alpha)
@@ -85,7 +84,7 @@ class MultinomialFit(DiscreteFit):
         """The log joint of a row without counts."""
         return self.log_priors
 
-    @cached_property
+    @cached
     def posterior_model(self) -> Runner:
         if self.slopes.min() == -np.inf:
             return _ModelWithZeros(self)
@@ -106,7 +105,7 @@ class ComplementFit(MultinomialFit):
         super().__post_init__()
         check_flag("norm", self.norm)
 
-    @cached_property
+    @cached
     def slopes(self) -> Floats:
         sums = self.sums
         logs = _log_shares(sums.sum(axis=0) + self.alpha - sums)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -28,7 +27,7 @@ from ..._stats.evidence import Distances, Evidence, Picked, Scores
 from ..._stats.fisher import Fisher
 from ..._stats.moments import Moments, can_reduce, diagonals
 from ..._stats.observed import ColumnMoments, ObservedMoments
-from ..._support import Array, Floats, class_names, listed, warn
+from ..._support import Array, Floats, cached, class_names, listed, warn
 from ..protocols import CalibratableFit
 from .evidence import scores_of
 
@@ -92,7 +91,7 @@ class GaussianFit(CalibratableFit):
                 "from_parameters does not have."
             )
 
-    @cached_property
+    @cached
     def statistics(self) -> Moments | ObservedMoments:
         """The moments, if more rows can be added to them."""
         if not self.from_rows:
@@ -113,17 +112,17 @@ class GaussianFit(CalibratableFit):
     def format_version(self) -> int:
         return max(super().format_version, 2 if self.had_gaps else 1)
 
-    @cached_property
+    @cached
     def priors(self) -> Floats:
         """The priors in use."""
         return effective_priors(self.settings.priors, self.moments.weights)
 
-    @cached_property
+    @cached
     def means(self) -> Floats:
         """The class means, which need no factoring."""
         return class_means(self.moments)
 
-    @cached_property
+    @cached
     def solution(self) -> Solution:
         """The solved model. An error here leaves the statistics as they are."""
         settings, priors = self.settings, self.priors
@@ -185,26 +184,26 @@ class GaussianFit(CalibratableFit):
             columns = self.schema.columns
             warn_of_constant_columns(self.means, variances, constant, owners, columns, remedy)
 
-    @cached_property
+    @cached
     def density_model(self) -> GaussianModel:
         """The model for densities and distances."""
         return calibrated(self.solution.model, self.calibration.df)
 
-    @cached_property
+    @cached
     def decision_model(self) -> GaussianModel:
         """The model for labels and probabilities, before its temperature."""
         if self.reduced_model is self.solution.model:
             return self.density_model
         return calibrated(self.reduced_model, self.calibration.df)
 
-    @cached_property
+    @cached
     def posterior_model(self) -> GaussianModel:
         """The model for labels and probabilities."""
         if self.calibration.temperature == 1:
             return self.decision_model
         return calibrated(self.reduced_model, self.calibration.df, self.calibration.temperature)
 
-    @cached_property
+    @cached
     def reduced_model(self) -> GaussianModel:
         """The Gaussians, with the means that ``rank`` leaves them."""
         rank, model = self.settings.rank, self.solution.model
@@ -212,14 +211,14 @@ class GaussianFit(CalibratableFit):
             return model
         return self.fisher.reduced_model()
 
-    @cached_property
+    @cached
     def fisher(self) -> Fisher:
         """The Fisher directions of a shared full model."""
         if not (self.settings.shared_cov and self.structure.has_fisher_directions):
             raise AttributeError("Only a shared full covariance has Fisher directions.")
         return Fisher(self.solution.model, self._n_classes_with_rows, self.settings.rank)
 
-    @cached_property
+    @cached
     def background(self) -> Runner:
         """The model whose raw score is the squared distance to one Gaussian of all the rows."""
         moments = as_one_class(self.backend, self.moments, None if self.from_rows else self.priors)

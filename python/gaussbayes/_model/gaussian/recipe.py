@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -15,7 +14,7 @@ from ..._stats.em import expected_moments
 from ..._stats.estimate import fourth_powers
 from ..._stats.moments import Moments
 from ..._stats.observed import ObservedMoments
-from ..._support import Array, class_names, listed, warn
+from ..._support import Array, cached, class_names, listed, warn
 from ..protocols import StreamingRecipe
 from .fit import EM_NEEDS_FIT, NAN_ADVICE, FourthPowers, GaussianFit
 
@@ -36,13 +35,13 @@ class GaussianRecipe(StreamingRecipe):
 
     before: GaussianFit | None
 
-    @cached_property
+    @cached
     def settings(self) -> Settings:
         """The arguments, checked."""
         check_choice("dtype", self.arguments["dtype"], "auto", "float32", "float64")
         return Settings.from_params(self.arguments, self.schema)
 
-    @cached_property
+    @cached
     def _wanted_kind(self) -> ScatterKind:
         return structure_of(self.settings).scatter_kind
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
@@ -21,7 +20,7 @@ from ..._stats.counts import Counts, table_form
 from ..._stats.evidence import Picked, Scores
 from ..._stats.mixed import MixedStatistics
 from ..._stats.moments import require_stored
-from ..._support import Array, Floats
+from ..._support import Array, Floats, cached
 from ..protocols import CalibratableFit
 
 
@@ -66,7 +65,7 @@ class MixedFit(CalibratableFit):
     alpha: Floats  # (d,)
     warned: bool = field(default=False, compare=False)
 
-    @cached_property
+    @cached
     def priors(self) -> Floats:
         """The priors in use."""
         return effective_priors(self.settings.priors, self.statistics.weights)
@@ -80,7 +79,7 @@ class MixedFit(CalibratableFit):
         observed = np.flatnonzero(self.statistics.observed).tolist()
         return [j for j in observed if (j in self.statistics.backlogs) == discrete]
 
-    @cached_property
+    @cached
     def _gaussians(self) -> DiagonalWithGaps:
         columns, gaussians = np.array(self._observed(discrete=False)), self.statistics.gaussians
         form = gaussians.form(self.backend, columns, self.settings, self.schema, not self.warned)
@@ -102,12 +101,12 @@ class MixedFit(CalibratableFit):
         counts = Counts(self.statistics.weights, sizes, np.concatenate(cells))
         return sizes, counts.log_probabilities(self.alpha[columns])
 
-    @cached_property
+    @cached
     def posterior_model(self) -> MixedModel:
         """The model for labels and probabilities."""
         return self.density_model.tempered(self.calibration.temperature)
 
-    @cached_property
+    @cached
     def density_model(self) -> MixedModel:
         """The solved model. An error here leaves the statistics as they are."""
         log_priors, costs = log_of(self.priors), self.settings.costs

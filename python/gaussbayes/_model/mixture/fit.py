@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +18,7 @@ from ..._stats.estimate import Wholes
 from ..._stats.evidence import Evidence, Scores
 from ..._stats.mixture import Components
 from ..._stats.moments import Moments
-from ..._support import Array, Floats, class_names
+from ..._support import Array, Floats, cached, class_names
 from ..gaussian.fit import FourthPowers, GaussianFit
 from ..protocols import CalibratableFit
 
@@ -38,24 +37,24 @@ class MixtureFit(CalibratableFit):
     converged: bool = False
     warns: bool = False
 
-    @cached_property
+    @cached
     def owners(self) -> Array:
         """The class of each component."""
         return owners_of(self.components.sizes)
 
-    @cached_property
+    @cached
     def priors(self) -> Floats:
         """The priors of the classes."""
         return effective_priors(self.settings.priors, self.classes.weights)
 
-    @cached_property
+    @cached
     def weights(self) -> Floats:
         """The share of its class that each component has."""
         weights = self.components.moments.weights
         totals = np.bincount(self.owners, weights)[self.owners]
         return np.divide(weights, totals, out=np.ones_like(weights), where=totals > 0)
 
-    @cached_property
+    @cached
     def gaussians(self) -> GaussianFit:
         """The fit that has each component as a class."""
         moments, sizes = self.components
@@ -73,7 +72,7 @@ class MixtureFit(CalibratableFit):
             wholes=Wholes(within, (sizes == 1)[self.owners], names),
         )
 
-    @cached_property
+    @cached
     def density_model(self) -> MixtureModel:
         """The model for densities and distances."""
         model = calibrated(self.gaussians.solution.model, self.calibration.df)
@@ -85,7 +84,7 @@ class MixtureFit(CalibratableFit):
         """The model for labels and probabilities, before its temperature."""
         return self.density_model
 
-    @cached_property
+    @cached
     def posterior_model(self) -> MixtureModel:
         """The model for labels and probabilities."""
         model, temperature = self.density_model, self.calibration.temperature

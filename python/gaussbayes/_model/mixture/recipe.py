@@ -6,7 +6,6 @@ import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -19,7 +18,7 @@ from ..._stats.covariance import structure_of
 from ..._stats.estimate import fourth_powers
 from ..._stats.mixture import ClassRows, KMeans, affordable, without_empty
 from ..._stats.moments import Moments, require_room
-from ..._support import Array, Floats
+from ..._support import Array, Floats, cached
 from ..gaussian.fit import NAN_ADVICE, FourthPowers
 from ..gaussian.recipe import GaussianRecipe
 from ..protocols import Recipe
@@ -50,7 +49,7 @@ def _check_tolerance(tol: Any) -> float:
 class MixtureRecipe(Recipe):
     """The recipe of `GaussianMixtureClassifier`."""
 
-    @cached_property
+    @cached
     def _gaussian(self) -> GaussianRecipe:
         check_choice("missing", self.arguments["missing"], "raise", "marginalize")
         return GaussianRecipe({**self.arguments, **_FIXED}, self.backend, self.schema)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from ..._stats.linear import LinearScores
-from ..._support import Floats
+from ..._support import Floats, cached
 from .fit import Field, TwinFit
 from .linear_solvers import eigen_directions, sphering_from_covariance, svd_directions
 
@@ -74,14 +73,14 @@ class LinearFit(TwinFit):
             return self.n_components
         return min(self.n_components, int(self["scalings_"].shape[1]))
 
-    @cached_property
+    @cached
     def _centre(self) -> Floats:
         return np.asarray(self.values.get("centre", np.zeros(self["coef_"].shape[1])))
 
     def _linear(self, slopes: Floats, levels: Floats, centre: Floats) -> LinearScores:
         return LinearScores(self.backend, slopes, levels, centre, self.values.get("spread"))
 
-    @cached_property
+    @cached
     def density_model(self) -> LinearScores:
         """``X @ coef_.T + intercept_``."""
         levels = self.values.get("centred_intercept")
@@ -89,7 +88,7 @@ class LinearFit(TwinFit):
             levels = self["intercept_"] + np.einsum("kj,j->k", self["coef_"], self._centre)
         return self._linear(self["coef_"], levels, self._centre)
 
-    @cached_property
+    @cached
     def posterior_model(self) -> LinearScores:
         if "slopes" in self.values:
             return self._linear(self["slopes"], self["levels"], self._centre)
@@ -100,7 +99,7 @@ class LinearFit(TwinFit):
         slopes = np.vstack([np.zeros_like(scores.slopes), scores.slopes])
         return self._linear(slopes, np.minimum(0, scores.intercepts * [-1, 1]), self._centre)
 
-    @cached_property
+    @cached
     def projection(self) -> LinearScores:
         """The scores of ``transform``."""
         slopes = np.ascontiguousarray(self["scalings_"][:, : self.n_components].T)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -15,7 +14,7 @@ from ..._stats.covariance import DiagonalCovariance
 from ..._stats.density import GaussianModel
 from ..._stats.estimate import overall_mean, total_variances, warn_of_constant_columns
 from ..._stats.moments import Moments, Statistics
-from ..._support import Array, Floats, class_names
+from ..._support import Array, Floats, cached, class_names
 from ..protocols import StreamingRecipe
 from .fit import Field, TwinFit
 from .priors import checked_priors, log_priors
@@ -69,7 +68,7 @@ class NaiveFit(TwinFit):
     #: Set by the recipe, until the fit has given its warning.
     unchecked: Schema | None = None
 
-    @cached_property
+    @cached
     def statistics(self) -> NaiveStatistics:
         """The statistics that the attributes stand for."""
         if not {"class_count_", "epsilon_"} <= set(self.values):
@@ -91,11 +90,11 @@ class NaiveFit(TwinFit):
             warn_of_constant_columns(self["theta_"], self["var_"], constant, *names)
         return self
 
-    @cached_property
+    @cached
     def density_model(self) -> GaussianModel:
         return self._model(~self._uninformative | (self["var_"] > 0).all(axis=0))
 
-    @cached_property
+    @cached
     def posterior_model(self) -> GaussianModel:
         self.checked()
         # A feature that was constant has the tiny variance epsilon_. Any other value of it would
@@ -104,7 +103,7 @@ class NaiveFit(TwinFit):
             self._model(~self._uninformative) if self._uninformative.any() else self.density_model
         )
 
-    @cached_property
+    @cached
     def _uninformative(self) -> Array:
         """The features that every possible class has the same density for."""
         possible = self["class_prior_"] > 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..._engine.backend import Sample
 from ..._stats.covariance import FullCovariance, lower_triangular
 from ..._stats.density import GaussianModel
 from ..._stats.moments import Moments, diagonals
-from ..._support import Floats
+from ..._support import Floats, cached
 from ..protocols import Recipe
 from .covariances import CovarianceRule
 from .factorization import WELL_KNOWN, principal_axes, scatter_root, whiteners_above
@@ -61,7 +60,7 @@ class QuadraticFit(TwinFit):
         spectra = [principal_axes(np.linalg.cholesky(matrix).T) for matrix in self["matrices"]]
         return _stacked([(sizes**2, axes) for sizes, axes in spectra])
 
-    @cached_property
+    @cached
     def whiteners(self) -> Floats:
         """Lower triangular, (K, d, d)."""
         if "matrices" not in self.values:
@@ -72,7 +71,7 @@ class QuadraticFit(TwinFit):
             raise np.linalg.LinAlgError("A stored covariance matrix is not positive definite.")
         return whiteners
 
-    @cached_property
+    @cached
     def posterior_model(self) -> GaussianModel:
         d, matrices, determinants = self["means_"].shape[1], self.values.get("matrices"), None
         if matrices is None:
