@@ -335,7 +335,8 @@ def result_columns(
     def compute(X: Any, out: Array | None = None) -> list[Array]:
         posteriors = coded.predict_proba(X, out=out) if proba else None
         if reject is not None:
-            found = coded.classify(X, reject, **by)
+            found = model.classify(X, reject, **by)
+            found = found._replace(label=classes.searchsorted(found.label).astype(np.int32))
             columns = [found.label, *([found.probability] if confidence else []), found.accepted]
         else:
             columns = [best := coded.predict(X)]
