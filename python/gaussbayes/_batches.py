@@ -17,9 +17,8 @@ import numpy as np
 
 from ._engine import get_backend
 from ._engine.rows import BadRowError
-from ._inputs.labels import encode_labels
+from ._inputs.labels import as_weights, encode_labels
 from ._inputs.rows import as_rows
-from ._inputs.weights import as_weights
 from ._support import Array, Floats, spans, warn
 from ._trained.model import trained_model
 

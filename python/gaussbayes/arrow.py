@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from ._batches import Batch, counting_from, fit_batches, pieces, result_columns
+from ._inputs.lists import arrow_lengths, common_length, is_arrow_list
 from ._inputs.schema import missing_label
-from ._support import column_of, columns_for, listed
-from ._tables import pyarrow as pa
-from ._tables import results
-from ._tables.streams import as_stream, feature_names, numbered_batches
-from ._trained.model import TrainedModel, trained_model
+from ._support import Array, column_of, columns_for, element_names, listed, require
+from ._trained.model import trained_model
 from ._trained.variants import with_feature_names
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+else:
+    pa = require("pyarrow", extra="arrow")
 
 __all__ = ["fit", "predict"]
 
 _Estimator = TypeVar("_Estimator")
+
+_SCANNED_ROWS = 1 << 16
 
 
 def fit(
@@ -43,25 +52,18 @@ def fit(
     estimator
         The one that was passed, now fitted.
     """
-    from ._estimators.batches import add_batch, adopt, blank_of, can_stream
-
-    learner: Any = estimator
-    if isinstance(learner, type) or not hasattr(learner, "_current"):
-        raise TypeError(f"estimator must be a classifier of gaussbayes, not {estimator!r}.")
-    stream = as_stream(source)
+    stream = _as_stream(source)
     names = stream.data_columns(but=[target]) if features is None else _as_names(features)
     if target in names or not names:
         raise ValueError(f"The features must be one or more columns other than {target!r}.")
 
-    parts = _labelled(stream.read([*names, target]), names, target)
-    if not can_stream(learner):
-        rows = pa.concat_tables(part for _, part in parts)
-        return learner.fit(rows.select(names), rows[target])
-    total = blank_of(learner)
-    for start, rows in parts:
-        with results.counting_from(start):
-            add_batch(total, rows.select(names), rows[target])
-    return adopt(learner, total)
+    def batches() -> Iterator[Batch]:
+        for start, rows in _numbered(stream.read([*names, target]), names, {}):
+            if (gaps := rows[target].chunk(0).is_null(nan_is_null=True)).true_count:
+                raise missing_label(start + gaps.index(True).as_py(), repr(target))
+            yield Batch(rows.select(names), rows[target])
+
+    return fit_batches(estimator, batches())
 
 
 def predict(
@@ -87,7 +89,7 @@ def predict(
         A row for each of the source's, in order: the kept columns, then ``prediction``, then any
         probabilities. It can be read once.
     """
-    trained, stream = trained_model(model), as_stream(source)
+    trained, stream = trained_model(model), _as_stream(source)
     trained._fit.solved()  # Its errors and warnings reach the caller, and not a query engine.
     kept, fitted = _as_names(keep), getattr(trained, "feature_names_in_", None)
     if fitted is None:
@@ -97,45 +99,29 @@ def predict(
         names = columns_for(fitted, stream.names)
         widths = Counter(column_of(name) for name in set(fitted) - set(names))
     reader = stream.read([*names, *kept])
-    schema = results.output_schema(map(reader.schema.field, kept), _results(trained, proba), "keep")
+    fields = list(map(reader.schema.field, kept))
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        wanted = None
-        for start, rows in numbered_batches(reader, names, widths):
+    def batches(output: Output) -> Iterator[pa.RecordBatch]:
+        for start, rows in _numbered(reader, names, widths):
             X = rows.select(names)
-            wanted = wanted or _results(
-                trained if fitted is not None else _named(trained, X), proba
-            )
-            with results.counting_from(start):
-                yield from results.scored(X, [rows[name].chunk(0) for name in kept], wanted, schema)
+            if fitted is None and start == 0:
+                output = Output(_named(trained, X), fields, proba=proba)
+            with counting_from(start):
+                yield from output.batches(X, [rows[name].chunk(0) for name in kept])
 
-    return pa.RecordBatchReader.from_batches(schema, batches())
+    output = Output(trained, fields, proba=proba)
+    return pa.RecordBatchReader.from_batches(output.schema, batches(output))
 
 
 def _as_names(columns: Sequence[str]) -> list[str]:
     return [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
 
 
-def _labelled(
-    reader: pa.RecordBatchReader, features: list[str], target: str
-) -> Iterator[tuple[int, pa.Table]]:
-    """Yield `numbered_batches`, of which there has to be one, and in which no label is missing."""
-    rows = None
-    for start, rows in numbered_batches(reader, features, {}):
-        if (gaps := rows[target].chunk(0).is_null(nan_is_null=True)).true_count:
-            raise missing_label(start + gaps.index(True).as_py(), repr(target))
-        yield start, rows.select([*features, target])
-    if rows is None:
-        raise ValueError("The source has no rows to learn from.")
-
-
-def _results(model: TrainedModel, proba: bool) -> list[results.Result]:
-    return [results.predictions(model), *([results.probabilities(model)] if proba else [])]
-
-
-def _named(model: TrainedModel, X: pa.Table) -> TrainedModel:
+def _named(model: Any, X: pa.Table) -> Any:
     """Give a model that has no feature names those of some rows."""
-    names = feature_names(X)
+    names = []
+    for name, column in zip(X.column_names, X.columns, strict=True):
+        names += element_names(name, len(column[0])) if is_arrow_list(column.type) else [name]
     if len(names) != model.n_features_in_:
         raise ValueError(
             f"The model takes {model.n_features_in_} features by position, as it has no names, but "
@@ -143,3 +129,166 @@ def _named(model: TrainedModel, X: pa.Table) -> TrainedModel:
             "its columns in order, and name any others in keep."
         )
     return with_feature_names(model, names)
+
+
+# Sources.
+
+
+class _Stream(NamedTuple):
+    """A source whose columns are known, and whose rows have not been read."""
+
+    names: list[str]
+    #: Returns a reader of at least these columns. A source that can do so decodes no others.
+    open: Callable[[list[str]], pa.RecordBatchReader]
+    metadata: dict[str, Any] | None = None  # What pandas stored with the table.
+
+    def data_columns(self, but: Sequence[str] = ()) -> list[str]:
+        """Return the columns that are features without being asked for: all but an index."""
+        left_out = [*but, *(self.metadata or {}).get("index_columns", [])]
+        return [name for name in self.names if name not in left_out]
+
+    def read(self, names: Iterable[str]) -> pa.RecordBatchReader:
+        """Return a reader of at least these columns, each of which the source must have once."""
+        wanted, uses = list(dict.fromkeys(names)), Counter(self.names)
+        if missing := [name for name in wanted if not uses[name]]:
+            raise ValueError(
+                f"The source has no column {_quoted(missing)}. It has {_quoted(self.names)}."
+            )
+        if repeated := [name for name in wanted if uses[name] > 1]:
+            raise ValueError(f"The source has several columns called {_quoted(repeated)}.")
+        return self.open(wanted)
+
+
+def _quoted(names: Iterable[Any]) -> str:
+    return listed(list(map(repr, names)), 30)
+
+
+def _as_stream(source: Any) -> _Stream:
+    """Return the stream of a dataset, a lazy frame, or anything that exports Arrow's C stream."""
+    library = type(source).__module__.partition(".")[0]
+    if library == "polars" and hasattr(source, "collect_schema"):
+        return _Stream(source.collect_schema().names(), lambda names: _collect(source, names))
+    if library == "pandas" and source.ndim == 2:
+        frame = source.rename(columns=str)
+        return _Stream(list(frame.columns), lambda names: _convert(frame[names]))
+    if library == "pyarrow" and hasattr(source, "scanner"):
+        schema = source.schema
+        return _Stream(schema.names, lambda names: _scan(source, names), schema.pandas_metadata)
+    if library == "pyarrow" and hasattr(source, "scan_batches"):  # A dataset's scanner.
+        source = source.to_reader()
+    if not hasattr(source, "__arrow_c_stream__"):
+        raise TypeError(
+            "The source must be a table or query that exports an Arrow stream, a pyarrow dataset "
+            f"or a polars LazyFrame, not {type(source).__name__}. For Parquet files, pass "
+            "pyarrow.dataset.dataset(path)."
+        )
+    is_reader = isinstance(source, pa.RecordBatchReader)  # Its errors then keep their types.
+    reader = source if is_reader else pa.RecordBatchReader.from_stream(source)
+    return _Stream(reader.schema.names, lambda _: reader, reader.schema.pandas_metadata)
+
+
+def _collect(frame: Any, names: list[str]) -> pa.RecordBatchReader:
+    import polars as pl
+
+    # polars would take a name such as "*" or "^a$" for a pattern.
+    positions = list(map(frame.collect_schema().names().index, names))
+    selected = frame.select(pl.nth(positions))
+    is_lazy = isinstance(selected, pl.LazyFrame)
+    schema = pl.DataFrame(schema=selected.collect_schema()).to_arrow().schema
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for part in selected.collect_batches() if is_lazy else selected.iter_slices(_SCANNED_ROWS):
+            yield from part.to_arrow().to_batches()
+
+    return pa.RecordBatchReader.from_batches(schema, batches())
+
+
+def _convert(frame: Any) -> pa.RecordBatchReader:
+    return pa.Table.from_pandas(frame, preserve_index=False).to_reader()
+
+
+def _scan(dataset: Any, names: list[str]) -> pa.RecordBatchReader:
+    import pyarrow.dataset as ds
+
+    # By default, Arrow would hold whole row groups of several files.
+    options: dict[str, Any] = {"batch_readahead": 1, "fragment_readahead": 1}
+    if isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
+        options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(
+            pre_buffer=False, use_buffered_stream=True, buffer_size=64 << 10
+        )
+    return dataset.scanner(columns=names, batch_size=_SCANNED_ROWS, **options).to_reader()
+
+
+def _numbered(
+    reader: pa.RecordBatchReader, features: Sequence[str], widths: Mapping[str, int]
+) -> Iterator[tuple[int, pa.Table]]:
+    """Yield each batch that has rows, after the number of its first.
+
+    The lists among the ``features`` have to be of these ``widths``, or else of the first row's.
+    """
+    schema, start = reader.schema, 0
+    lists = {name: widths.get(name) for name in features if is_arrow_list(schema.field(name).type)}
+    for batch in filter(len, reader):
+        with counting_from(start):
+            for name, width in lists.items():
+                lists[name] = common_length([arrow_lengths(batch[name])], name, width)
+        yield start, pa.Table.from_batches([batch])
+        start += len(batch)
+
+
+# Results. The command line writes them too.
+
+
+class Output:
+    """Some kept fields, and then the `result_columns` of a model with these ``options``.
+
+    ``keep_option`` is how the user named the kept fields.
+    """
+
+    def __init__(
+        self, model: Any, kept: Iterable[pa.Field], keep_option: str = "keep", **options: Any
+    ) -> None:
+        self._classes = class_labels(model)
+        labels = self._classes.cast(pa.string()).to_pylist()
+        self._results = names, kinds, _ = result_columns(model, labels=labels, **options)
+        types = {"class": self._classes.type, "probability": pa.float64(), "flag": pa.bool_()}
+        self.schema = pa.schema([*kept, *zip(names, map(types.get, kinds), strict=True)])
+        if repeated := [name for name, uses in Counter(self.schema.names).items() if uses > 1]:
+            raise ValueError(
+                f"{keep_option} {_quoted(repeated)}: the output has a column of that name."
+            )
+
+    def batches(self, X: Any, kept: Sequence[pa.Array]) -> Iterator[pa.RecordBatch]:
+        """Yield the output for some rows, in pieces whose results take a few megabytes each."""
+        _, kinds, compute = self._results
+        for span in pieces(len(X), len(kinds)):
+            with counting_from(span.start):
+                values = compute(X if span.stop - span.start == len(X) else X[span])
+            columns = [*(column[span] for column in kept), *map(self._column, kinds, values)]
+            yield pa.record_batch(columns, schema=self.schema)
+
+    def _column(self, kind: str, values: Array) -> pa.Array:
+        if kind == "class":  # Going by positions makes no Python object for a row.
+            return self._classes.take(values)
+        return pa.array(np.ascontiguousarray(values, np.float64 if kind != "flag" else bool))
+
+
+def class_labels(model: Any) -> pa.Array:
+    """Return a model's classes; as text if Arrow has no type for them, as for intervals."""
+    return as_arrow(model.classes_) or pa.array(map(str, model.classes_))
+
+
+def as_arrow(values: Array) -> pa.Array | None:
+    """Return a model's labels or categories, or None if Arrow has no type that shows them."""
+    with suppress(pa.ArrowException, OverflowError):
+        array = to_array(values)
+        if not (isinstance(array.type, pa.BaseExtensionType) or pa.types.is_nested(array.type)):
+            array.cast(pa.string())
+            return array
+    return None
+
+
+def to_array(values: Any, arrow_type: pa.DataType | None = None) -> pa.Array:
+    """Convert to one Arrow array. `pa.array` alone returns much text in chunks."""
+    array = pa.array(values, arrow_type)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
