@@ -16,8 +16,7 @@ from ._estimators.gaussian import GaussianBayesClassifier
 from ._estimators.twins.linear import LinearDiscriminantAnalysis
 from ._inputs.labels import encode_labels, unite_classes
 from ._inputs.rows import as_rows
-from ._rasters.grids import own_nodata
-from ._rasters.pixels import is_labelled
+from ._rasters import is_labelled, own_nodata
 from ._stats.density import GaussianModel, MixtureModel
 from ._stats.moments import standardized
 from ._support import Array, Floats, require

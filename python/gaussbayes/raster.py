@@ -2,23 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import copy
+import numbers
+import operator
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import pairwise, product
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ._batches import fit_batches
 from ._model.gaussian.classify import Classification
-from ._rasters.grids import Grid, as_grid
-from ._rasters.lazy import computed, draw_lazily, is_lazy, windows
-from ._rasters.maps import Layer, Task, class_layer, draw, for_pixels, matched
-from ._rasters.pixels import is_labelled
+from ._rasters import (
+    Image,
+    Index,
+    Layer,
+    Survey,
+    Task,
+    by_position,
+    draw,
+    gap_values,
+    is_labelled,
+    own_nodata,
+)
 from ._support import Array
-from ._trained.model import trained_model
+from ._trained.model import TrainedModel, trained_model
 
 __all__ = ["classify", "fit", "predict", "predict_proba"]
 
 _Estimator = TypeVar("_Estimator")
+
+_GEOGRAPHY = ("crs", "grid_mapping", "transform", "res", "resolution", "AREA_OR_POINT")
 
 
 def fit(
@@ -52,22 +70,17 @@ def fit(
     estimator
         The one that was passed, now fitted.
     """
-    from ._rasters.learning import Survey
+    grid = _Grid(image, band_axis, nodata)
+    classes, blanks = grid.aligned(labels), [unlabelled, own_nodata(labels)]
 
-    if isinstance(estimator, type) or not hasattr(estimator, "_current"):
-        raise TypeError(f"estimator must be a classifier of gaussbayes, not {estimator!r}.")
-    grid, survey = as_grid(image, band_axis, nodata), Survey(estimator)
-    scene, (classes, own_nodata) = grid.image, grid.labels(labels)
+    def parts() -> Iterator[tuple[Image, Array, Array]]:
+        for index in _chunks(grid.image.cells):
+            y = _computed(classes[index])
+            if (where := is_labelled(y, blanks)).any():
+                part = grid.image.part(index)
+                yield replace(part, cells=_computed(part.cells)), np.asarray(y), where
 
-    def batches() -> Iterator[tuple[Array, Array]]:
-        for window in windows(scene.cells):
-            y = computed(classes[window])
-            if (where := is_labelled(y, [unlabelled, own_nodata])).any():
-                origin = tuple(span.start for span in window)
-                part = scene.window(computed(scene.cells[window]), origin)
-                yield from survey.batches(part, y, where)
-
-    return survey.fit(estimator, batches(), scene.names)
+    return fit_batches(estimator, Survey(estimator, grid.image.names).batches(parts()))
 
 
 def predict(
@@ -96,8 +109,8 @@ def predict(
         The image's shape without the bands. A DataArray keeps its coordinates and CRS, and is
         lazy if the image is.
     """
-    layers = {"prediction": class_layer(trained_model(model).classes_, fill)}
-    return _maps(model, as_grid(image, band_axis, nodata), _predict, layers)[0]
+    layers = {"prediction": _class_layer(trained_model(model).classes_, fill)}
+    return _maps(model, _Grid(image, band_axis, nodata), _predict, layers)[0]
 
 
 def predict_proba(model: Any, image: Any, *, band_axis: int | str = 0, nodata: Any = None) -> Any:
@@ -114,7 +127,7 @@ def predict_proba(model: Any, image: Any, *, band_axis: int | str = 0, nodata: A
         With ``classes_`` in place of the bands, as the dimension ``"class"`` of a DataArray. A
         pixel without data has NaN.
     """
-    trained, grid = trained_model(model), as_grid(image, band_axis, nodata)
+    trained, grid = trained_model(model), _Grid(image, band_axis, nodata)
     dtype = trained._result_type(grid.image.cells)
     layers = {"probability": Layer(dtype, np.nan, len(trained.classes_))}
     return _maps(model, grid, _predict_proba, layers)[0]
@@ -146,38 +159,252 @@ def classify(
         ``label``, ``probability``, ``mahalanobis``, ``log_density`` and ``accepted``. A pixel
         without data has ``fill``, NaN and False. A refused one keeps its label.
     """
-    trained, grid = trained_model(model), as_grid(image, band_axis, nodata)
+    trained, grid = trained_model(model), _Grid(image, band_axis, nodata)
     if not hasattr(trained, "classify"):
         raise TypeError(f"classify needs distances, which a {trained._estimator} lacks.")
-    for_pixels(trained).classify(np.empty((0, trained.n_features_in_)), reject)  # Checks it now.
+    by_position(trained).classify(np.empty((0, trained.n_features_in_)), reject)  # Checks it now.
     evidence = Layer(trained._result_type(grid.image.cells), np.nan)
-    fields = [class_layer(trained.classes_, fill), *[evidence] * 3, Layer(bool, False)]
+    fields = [_class_layer(trained.classes_, fill), *[evidence] * 3, Layer(bool, False)]
     layers = dict(zip(Classification._fields, fields, strict=True))
     return Classification(*_maps(model, grid, partial(_classify, reject), layers))
 
 
-def _maps(model: Any, grid: Grid, task: Task, layers: dict[str, Layer]) -> list[Any]:
+# Maps.
+
+
+def _maps(model: Any, grid: _Grid, task: Task, layers: dict[str, Layer]) -> list[Any]:
     trained = trained_model(model)
-    image, kinds = matched(trained, grid.image), list(layers.values())
+    image, kinds = _matched(trained, grid.image), list(layers.values())
     trained._fit.solved()  # Its errors and warnings reach the caller, and not a worker.
-    if is_lazy(image.cells):
-        maps = draw_lazily(model, image, task, kinds)
+    if _is_lazy(image.cells):
+        maps = _draw_lazily(model, image, task, kinds)
     else:
         maps = draw(trained, image, task, kinds)
     return list(map(partial(grid.map, classes=trained.classes_), maps, layers, kinds))
 
 
-def _predict(model: Any, rows: Array, out: Array) -> None:
-    if out.dtype == model.classes_.dtype:
-        model.predict(rows, out=out)
+def _predict(model: Any) -> Callable[..., None]:
+    def compute(rows: Array, out: Array) -> None:
+        if out.dtype == model.classes_.dtype:
+            model.predict(rows, out=out)
+        else:
+            out[:] = model.predict(rows)
+
+    return compute
+
+
+def _predict_proba(model: Any) -> Callable[..., None]:
+    return lambda rows, out: model.predict_proba(rows, out=out)
+
+
+def _classify(reject: float | None, model: Any) -> Callable[..., None]:
+    def compute(rows: Array, *outs: Array) -> None:
+        for out, field in zip(outs, model.classify(rows, reject), strict=True):
+            out[:] = field
+
+    return compute
+
+
+def _class_layer(classes: Array, fill: Any) -> Layer:
+    """Return the layer of labels. It has their dtype if that holds the fill too."""
+    value = np.asarray(fill)
+    if value.ndim:
+        raise ValueError(f"fill must be one value, not {fill!r}.")
+    kinds, dtype = {classes.dtype.kind, value.dtype.kind}, np.dtype(object)
+    if kinds <= set("biuf"):
+        with np.errstate(all="ignore"):
+            fits = np.array_equal(value.astype(classes.dtype), value, equal_nan=True)
+        least = value.dtype if value.dtype.kind == "f" else np.min_scalar_type(value)
+        dtype = classes.dtype if fits else np.promote_types(classes.dtype, least)
+    elif len(kinds) == 1:
+        dtype = np.promote_types(classes.dtype, value.dtype)
+    refusal = (
+        f"The image has pixels without data, and their fill, {fill!r}, is also a class. "
+        "Pass another fill."
+    )
+    return Layer(dtype, fill, refusal=refusal if fill in classes.tolist() else "")
+
+
+def _matched(model: TrainedModel, image: Image) -> Image:
+    """Return the image with the model's bands in use, or raise if it lacks them."""
+    fitted, names, count = model._schema.feature_names, image.names, image.cells.shape[-1]
+    if fitted is not None and names is not None:
+        wanted = fitted.tolist()
+        if missing := [name for name in wanted if names.count(name) != 1]:
+            how_many = "several bands" if missing[0] in names else "no band"
+            raise ValueError(f"The image has {how_many} {missing[0]!r}. Its bands are {names}.")
+        return image if wanted == names else replace(image, bands=list(map(names.index, wanted)))
+    if count != model.n_features_in_:
+        raise ValueError(
+            f"The model takes {model.n_features_in_} bands, but the image has {count} along "
+            f"band_axis, in a grid of {image.shape}."
+        )
+    model._check_features(count, None if names is None else np.array(names, object), None)
+    return image
+
+
+# Arrays and DataArrays.
+
+
+class _Grid:
+    """What the user passed as an image. Labels have to match it, and maps are of its kind."""
+
+    def __init__(self, source: Any, band_axis: Any, nodata: Any) -> None:
+        cells, self._array = _cells(source, "image"), source if _is(source, "DataArray") else None
+        dims = () if self._array is None else source.dims
+        if dims and isinstance(band_axis, str) and band_axis not in dims:
+            raise ValueError(f"The image has no dimension {band_axis!r}, only {dims}.")
+        axis = dims.index(band_axis) if band_axis in dims else band_axis
+        if cells.ndim < 2:
+            raise ValueError(f"image needs axes of bands and pixels, not the shape {cells.shape}.")
+        if not isinstance(axis, numbers.Integral) or not -cells.ndim <= axis < cells.ndim:
+            raise ValueError(
+                f"band_axis must be one of the image's {cells.ndim} axes, not {band_axis!r}. Only "
+                "those of a DataArray have names."
+            )
+        if cells.dtype.kind not in "biuf":
+            raise ValueError(f"image must hold real numbers, but its dtype is {cells.dtype}.")
+        self._axis = int(axis) % cells.ndim
+        self._dims = [*dims[: self._axis], *dims[self._axis + 1 :]]
+        values = _each_band(own_nodata(source) if nodata is None else nodata, cells.shape[axis])
+        self.image = Image(
+            np.moveaxis(cells, self._axis, -1),
+            gap_values([[value] for value in values], cells.dtype),
+            _band_names(source, dims[self._axis]) if dims else None,
+        )
+
+    def aligned(self, labels: Any) -> Any:
+        """Return the cells of a map of labels, which has to be on this grid."""
+        if self._dims and _is(labels, "DataArray"):
+            extra = [dim for dim, n in labels.sizes.items() if n == 1 and dim not in self._dims]
+            labels = labels.squeeze(extra)
+            if set(labels.dims) == set(self._dims):
+                labels = labels.transpose(*self._dims)
+        cells, shape = _cells(labels, "labels"), self.image.shape
+        if cells.ndim == len(shape) + 1 and cells.shape[self._axis] == 1:  # As a file is read.
+            cells = cells.squeeze(self._axis)
+        if cells.shape != shape:
+            raise ValueError(
+                f"labels has shape {cells.shape}, but the image has {shape} pixels, and "
+                f"{self.image.cells.shape[-1]} bands along band_axis."
+            )
+        for dim in self._dims:
+            if dim in self._array.indexes and dim in getattr(labels, "indexes", ()):
+                _require_same(dim, self._array[dim].values, labels[dim].values)
+        return cells
+
+    def map(self, values: Any, name: str, layer: Layer, classes: Array) -> Any:
+        """Return a map as the user gets it, with any classes in place of the bands."""
+        array, dims = self._array, self._dims
+        values = values if layer.width is None else np.moveaxis(values, -1, self._axis)
+        if array is None:
+            return values
+        coords = {key: each for key, each in array.coords.items() if {*each.dims} <= {*dims}}
+        if layer.width is not None:
+            dims = [*dims[: self._axis], "class", *dims[self._axis :]]
+            coords["class"] = np.array(classes)
+        attrs = {key: array.attrs[key] for key in _GEOGRAPHY if key in array.attrs}
+        if np.dtype(layer.dtype).kind in "iuf" and not layer.refusal:
+            attrs["_FillValue"] = np.dtype(layer.dtype).type(layer.fill)
+        result = sys.modules["xarray"].DataArray(values, coords, dims, name, attrs)
+        result.encoding = {key: each for key, each in array.encoding.items() if key in _GEOGRAPHY}
+        return result
+
+
+def _is(value: Any, name: str) -> bool:
+    """Return whether a value is of one of xarray's classes, without importing it."""
+    return isinstance(value, getattr(sys.modules.get("xarray"), name, ()))
+
+
+def _cells(value: Any, name: str) -> Any:
+    if _is(value, "Dataset"):
+        raise TypeError(f"{name} is a Dataset. Choose a variable, or stack them: to_dataarray().")
+    if isinstance(value, str | os.PathLike) or hasattr(value, "read_masks"):
+        raise TypeError(
+            f"{name} must be an array, not a file. Pass rasterio's read(masked=True), or use the "
+            "command line."
+        )
+    cells = value.data if _is(value, "DataArray") else value
+    return cells if _is_lazy(cells) or np.ma.isMaskedArray(cells) else np.asarray(cells)
+
+
+def _each_band(nodata: Any, count: int) -> Array:
+    values = np.array(nodata, object)
+    is_number = [each is None or np.asarray(each).dtype.kind in "biuf" for each in values.flat]
+    if values.shape not in ((), (count,)) or not all(is_number):
+        raise ValueError(
+            f"nodata must be a number, or one for each of the {count} bands, not {nodata!r}."
+        )
+    return np.broadcast_to(values, count)
+
+
+def _band_names(array: Any, band: str) -> list[str] | None:
+    names = array[band].values.tolist()
+    # rioxarray numbers the bands, and keeps their descriptions apart, where no selection reaches.
+    described = array.attrs.get("long_name")
+    if isinstance(described, tuple) and names == list(range(1, len(described) + 1)):
+        names = list(described) if len(set(described)) == len(described) else names
+    return names if all(isinstance(name, str) and name for name in names) else None
+
+
+def _require_same(dim: str, ours: Array, theirs: Array) -> None:
+    """Raise unless two coordinates agree, to a hundredth of a pixel."""
+    if ours.dtype.kind == "f" and len(ours) > 1:
+        differs = abs(ours - theirs) > 0.01 * abs(np.diff(ours)).min()
     else:
-        out[:] = model.predict(rows)
+        differs = ours != theirs
+    if differs.any():
+        at = differs.argmax()
+        raise ValueError(
+            f"labels is on another grid: its {dim}[{at}] is {theirs[at]}, and the image's is "
+            f"{ours[at]}."
+        )
 
 
-def _predict_proba(model: Any, rows: Array, out: Array) -> None:
-    model.predict_proba(rows, out=out)
+# Dask arrays.
 
 
-def _classify(reject: float | None, model: Any, rows: Array, *outs: Array) -> None:
-    for out, field in zip(outs, model.classify(rows, reject), strict=True):
-        out[:] = field
+def _is_lazy(cells: Any) -> bool:
+    return hasattr(cells, "map_blocks")
+
+
+def _computed(cells: Any) -> Any:
+    return cells.compute() if _is_lazy(cells) else cells
+
+
+def _chunks(cells: Any) -> Iterator[Index]:
+    """Yield the index of each chunk of pixels. An array in memory is one chunk."""
+    chunks = cells.chunks[:-1] if _is_lazy(cells) else [(size,) for size in cells.shape[:-1]]
+    edges = (pairwise(np.cumsum([0, *sizes]).tolist()) for sizes in chunks)
+    return product(*([slice(*pair) for pair in pairs] for pairs in edges))
+
+
+def _draw_lazily(model: Any, image: Image, task: Task, layers: Sequence[Layer]) -> list[Any]:
+    """Do `draw` for each chunk, on demand. Later changes to an estimator have no effect."""
+    import dask
+    import dask.array as da
+
+    # An estimator pickles, and the model inside it does not.
+    snapshot = model if isinstance(model, TrainedModel) else copy.copy(model)
+    job = dask.delayed((snapshot, replace(image, cells=None), task, layers), traverse=False)
+    cells, grid = image.cells.rechunk({-1: -1}), tuple(range(len(image.shape)))
+    starts = [da.arange(n, chunks=(c,)) for n, c in zip(image.shape, cells.chunks, strict=False)]
+    positions = [part for axis in grid for part in (starts[axis], (axis,))]
+    last, meta = len(grid), np.empty((0,) * len(grid))
+    tuples = da.blockwise(_draw_chunk, grid, job, None, cells, (*grid, last), *positions, meta=meta)
+
+    def layer_of(k: int, layer: Layer) -> Any:
+        new = {} if layer.width is None else {last: layer.width}
+        meta = np.empty((0,) * (last + len(new)), layer.dtype)
+        axes = (*grid, *new)
+        return da.blockwise(operator.getitem, axes, tuples, grid, k, None, new_axes=new, meta=meta)
+
+    return [layer_of(k, layer) for k, layer in enumerate(layers)]
+
+
+def _draw_chunk(job: tuple[Any, ...], cells: list[Array], *positions: Array) -> list[Array]:
+    model, image, task, layers = job
+    trained = trained_model(model)
+    n_jobs = max(trained._arguments["n_jobs"] or 1, 1)  # Dask already runs a task on every core.
+    chunk = replace(image, cells=cells[0], origin=[int(each[:1].sum()) for each in positions])
+    return draw(by_position(trained, n_jobs=n_jobs), chunk, task, layers)

@@ -14,9 +14,8 @@ from rasterio.enums import ColorInterp
 from rasterio.transform import from_origin
 
 import gaussbayes
-from gaussbayes import GaussianBayesClassifier
-from gaussbayes._cli import reservoir
-from gaussbayes._cli.scenes import reading
+from gaussbayes import GaussianBayesClassifier, _batches
+from gaussbayes._cli import scenes
 from support import blobs, run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
@@ -64,7 +63,7 @@ def read(path="out.tif"):
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(reading, "_WINDOW_BYTES", 1 << 18)
+    monkeypatch.setattr(scenes, "_WINDOW_BYTES", 1 << 18)
     write("scene.tif", with_gaps(0, "u2"), nodata=0)
     write("labels.tif", LABELS)
     MODEL.save("model")
@@ -239,7 +238,7 @@ def test_other_models(monkeypatch):
     mixture = "--model", "mixture", "--set", "n_components=1"
     succeed(*FIT, *mixture)
     assert_allclose(gaussbayes.load("fitted").means_, MODEL.means_)
-    monkeypatch.setattr(reservoir, "MOST_ROWS", 300)
+    monkeypatch.setattr(_batches, "SAMPLE_ROWS", 300)
     assert "seeded sample of 300" in succeed(*FIT, *mixture).err
     assert_allclose(gaussbayes.load("fitted").priors_, MODEL.priors_)
 

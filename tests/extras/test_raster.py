@@ -15,8 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gaussbayes
-from gaussbayes import GaussianBayesClassifier, raster
-from gaussbayes._rasters import pixels
+from gaussbayes import GaussianBayesClassifier, _rasters, raster
 from support import blobs, run_python
 
 NAMES, SHAPE = ["blue", "green", "red", "nir"], (15, 20)
@@ -37,7 +36,7 @@ ESTIMATORS = [name for name in gaussbayes.__all__ if hasattr(getattr(gaussbayes,
 
 @pytest.fixture(autouse=True)
 def small_slabs(monkeypatch):
-    monkeypatch.setattr(pixels, "_SLAB_CELLS", 4 * 50)
+    monkeypatch.setattr(_rasters, "_SLAB_CELLS", 4 * 50)
 
 
 def scene(cells=IMAGE, bands=NAMES):
@@ -202,7 +201,7 @@ def test_bad_images():
 
 @pytest.mark.parametrize("band_axis", [0, 1, 2])
 def test_a_memory_map_is_never_copied_whole(band_axis, tmp_path, monkeypatch):
-    monkeypatch.setattr(pixels, "_SLAB_CELLS", 1 << 14)
+    monkeypatch.setattr(_rasters, "_SLAB_CELLS", 1 << 14)
     cells = np.tile(np.where(GAPS, np.nan, IMAGE), (1, 40, 20))
     np.save(tmp_path / "image.npy", np.moveaxis(cells, 0, band_axis).copy())
     image = np.load(tmp_path / "image.npy", mmap_mode="r")
@@ -301,7 +300,7 @@ def test_a_trained_model_needs_no_other_library(tmp_path):
 @pytest.mark.parametrize("name", ["salinas_a", "indian_pines"])
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_the_map_of_spectral_python(name, data_dir, monkeypatch):
-    monkeypatch.setattr(pixels, "_SLAB_CELLS", 1 << 20)
+    monkeypatch.setattr(_rasters, "_SLAB_CELLS", 1 << 20)
     monkeypatch.setattr(spectral.settings, "show_progress", False)
     with np.load(data_dir / f"{name}.npz") as file:
         cube, truth = file["cube"][..., 5::20], file["gt"]

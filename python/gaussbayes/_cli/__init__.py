@@ -17,9 +17,8 @@ from typing import Any
 import gaussbayes
 
 from .._support import require
-from .arguments import build_parser
+from .arguments import build_parser, reads_scenes
 from .errors import UserError, writing_to
-from .scenes import reads_scenes
 
 _LIBRARIES = {"cli": ("pyarrow", "tqdm"), "raster": ("rasterio", "tqdm")}
 _STDOUT = "standard output"
@@ -73,13 +72,14 @@ def _run(arguments: Namespace) -> None:
         command = "reference"
     # Arrow's allocator would reserve a gigabyte of addresses, leaving too few under `ulimit -v`.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
-    folder, extra = ("scenes", "raster") if reads_scenes(arguments) else ("commands", "cli")
+    is_scene = reads_scenes(arguments)
+    name, extra = ("scenes", "raster") if is_scene else (f"commands.{command}", "cli")
     with _without_garbage_collection():
         if command not in ("export", "info", "reference"):
             for library in _LIBRARIES[extra]:
                 require(library, extra=extra)
-        module = importlib.import_module(f"{__name__}.{folder}.{command}")
-    module.run(arguments)
+        module = importlib.import_module(f"{__name__}.{name}")
+    getattr(module, command if is_scene else "run")(arguments)
 
 
 @contextmanager

@@ -1,1 +1,0 @@
-"""Images as rows of pixels, for `gaussbayes.raster` and the command line."""
