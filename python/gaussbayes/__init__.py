@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from ._support import __version__
 
 if TYPE_CHECKING:
-    from ._estimators.bernoulli import BernoulliNB
-    from ._estimators.categorical import CategoricalNB
-    from ._estimators.files import load
-    from ._estimators.gaussian import GaussianBayesClassifier
-    from ._estimators.mixed import MixedNB
-    from ._estimators.mixture import GaussianMixtureClassifier
-    from ._estimators.multinomial import ComplementNB, MultinomialNB
-    from ._estimators.search import GaussianBayesClassifierCV
-    from ._estimators.twins.convert import from_sklearn
-    from ._estimators.twins.linear import LinearDiscriminantAnalysis
-    from ._estimators.twins.naive import GaussianNB
-    from ._estimators.twins.quadratic import QuadraticDiscriminantAnalysis
     from ._onnx import register_skl2onnx, to_onnx
-    from ._trained.loading import load_model
-    from ._trained.model import TrainedModel
+    from ._scoring import TrainedModel, load_model
+    from ._sklearn.base import load
+    from ._sklearn.gaussian import GaussianBayesClassifier
+    from ._sklearn.mixed import MixedNB
+    from ._sklearn.mixture import GaussianMixtureClassifier
+    from ._sklearn.search import GaussianBayesClassifierCV
+    from ._sklearn.twins import (
+        BernoulliNB,
+        CategoricalNB,
+        ComplementNB,
+        GaussianNB,
+        LinearDiscriminantAnalysis,
+        MultinomialNB,
+        QuadraticDiscriminantAnalysis,
+        from_sklearn,
+    )
 
 __all__ = [
     "BernoulliNB",
@@ -47,29 +50,38 @@ __all__ = [
 
 # Importing scikit-learn takes over a second, so each name is loaded when it is first used.
 _HOMES = {
-    "BernoulliNB": "._estimators.bernoulli",
-    "CategoricalNB": "._estimators.categorical",
-    "ComplementNB": "._estimators.multinomial",
-    "GaussianBayesClassifier": "._estimators.gaussian",
-    "GaussianBayesClassifierCV": "._estimators.search",
-    "GaussianMixtureClassifier": "._estimators.mixture",
-    "GaussianNB": "._estimators.twins.naive",
-    "LinearDiscriminantAnalysis": "._estimators.twins.linear",
-    "MixedNB": "._estimators.mixed",
-    "MultinomialNB": "._estimators.multinomial",
-    "QuadraticDiscriminantAnalysis": "._estimators.twins.quadratic",
-    "TrainedModel": "._trained.model",
-    "from_sklearn": "._estimators.twins.convert",
-    "load": "._estimators.files",
-    "load_model": "._trained.loading",
+    "BernoulliNB": "._sklearn.twins",
+    "CategoricalNB": "._sklearn.twins",
+    "ComplementNB": "._sklearn.twins",
+    "GaussianBayesClassifier": "._sklearn.gaussian",
+    "GaussianBayesClassifierCV": "._sklearn.search",
+    "GaussianMixtureClassifier": "._sklearn.mixture",
+    "GaussianNB": "._sklearn.twins",
+    "LinearDiscriminantAnalysis": "._sklearn.twins",
+    "MixedNB": "._sklearn.mixed",
+    "MultinomialNB": "._sklearn.twins",
+    "QuadraticDiscriminantAnalysis": "._sklearn.twins",
+    "TrainedModel": "._scoring",
+    "from_sklearn": "._sklearn.twins",
+    "load": "._sklearn.base",
+    "load_model": "._scoring",
     "register_skl2onnx": "._onnx",
     "to_onnx": "._onnx",
     # These are not exported, but pickles name them.
     "BadRowError": "._engine.rows",
-    "Classification": "._model.gaussian.classify",
+    "Classification": "._models.density",
     "TooLargeError": "._support",
 }
 _SUBMODULES = ("arrow", "dask", "plot", "raster")
+# Pickles of format 1 name these modules, and find their classes here. `_storage.upgrade` does the
+# rest. The table cannot lie beside that, since pickle looks before anything else is imported.
+_STORED_MODULES = (
+    *("_estimators", "_estimators.bernoulli", "_estimators.categorical", "_estimators.gaussian"),
+    *("_estimators.mixed", "_estimators.twins", "_estimators.twins.linear"),
+    *("_estimators.twins.naive", "_estimators.twins.quadratic"),
+    *("_model", "_model.decisions", "_model.memory", "_model.rows"),
+)
+sys.modules.update({f"{__name__}.{name}": sys.modules[__name__] for name in _STORED_MODULES})
 
 
 def __getattr__(name: str) -> Any:

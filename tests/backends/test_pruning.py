@@ -14,7 +14,7 @@ from scipy.stats import multivariate_normal
 
 from gaussbayes import GaussianBayesClassifier
 from gaussbayes._engine import get_backend
-from gaussbayes._engine.forms import Epilogue, Mixture, Plan, Pruned, Scaled, Triangular
+from gaussbayes._engine.forms import Epilogue, Mixture, Need, Plan, Pruned, Scaled, Triangular
 
 
 def gaussians(generator, K, d, condition=10.0, separation=3.0, likeness=0.0):
@@ -179,7 +179,7 @@ def wide():
 
 
 def prunes(model):
-    return isinstance(model._trained._fit.density_model._density_plan.form, Pruned)
+    return isinstance(next(model._current().density.plans(Need.DENSITY, False)).form, Pruned)
 
 
 def test_classes_that_overlap_are_not_pruned():

@@ -9,9 +9,7 @@ from gaussbayes._stats.calibration import Calibration
 
 def with_calibration(estimator, temperature, df):
     """Give a fitted estimator this temperature and these tails."""
-    trained = estimator._current()
-    fit = trained._fit.calibrated(Calibration(temperature, df))
-    return estimator._commit(estimator._training().model(trained._schema, fit))
+    return estimator._commit(estimator._current().with_calibration(Calibration(temperature, df)))
 
 
 def log_densities(X, means, covariances, df):

@@ -120,10 +120,10 @@ def test_weights_count_as_repetitions_and_small_ones_as_rows():
 
 
 def test_the_evidence_of_folds_adds_up():
-    (X, y), fit = draw(900, 3), true_model()._fitted()
+    (X, y), fit = draw(900, 3), true_model()._current()
     parts = [slice(0, 100), slice(100, 100), slice(100, None)]
-    folds = [fit.evidence(Sample(X[p], y[p].astype(np.int32), None, 3), None) for p in parts]
-    found, whole = calibration_of(folds), true_model().calibrate(X, y)._fitted().calibration
+    folds = [fit.evidence(Sample(X[p], y[p].astype(np.int32), None, 3)) for p in parts]
+    found, whole = calibration_of(folds), true_model().calibrate(X, y)._current().calibration
     assert (found.temperature, found.df) == pytest.approx((whole.temperature, whole.df))
     np.testing.assert_allclose(found.rejection.relative, whole.rejection.relative)
 
@@ -273,10 +273,10 @@ def test_the_priors_are_a_fixed_point_and_an_impossible_class_stays_so():
 
 def test_learning_more_keeps_the_calibration_and_fit_clears_it():
     model, (X, y) = calibrated(3), draw(300)
-    kept = model._fitted().calibration
+    kept = model._current().calibration
     assert kept.df is not None
     model.partial_fit(X, y + 1).merge(calibrated()).refit(shared_cov=True).set_params(n_jobs=1)
-    assert model._fitted().calibration is kept
+    assert model._current().calibration is kept
     expected = softmax(model.predict_joint_log_proba(X) / kept.temperature, axis=1)
     np.testing.assert_allclose(model.predict_proba(X), expected)
     assert not hasattr(clone(model), "temperature_")

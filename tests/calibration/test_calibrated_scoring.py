@@ -82,7 +82,7 @@ def test_wide_models_are_still_pruned_and_right(temperature, df):
     X, y = blobs(rows=200, d=64, classes=12)
     X = X * (1 + y[:, None] / 10) + 5 * np.eye(64)[y] + 5 * np.eye(64)[y + 20]
     model = with_calibration(GaussianBayesClassifier(backend="native").fit(X, y), temperature, df)
-    plans = model._fitted().posterior_model.plans
+    plans = model._current().posterior.plans
     assert isinstance(next(plans(forms.Need.LABELS, False)).form, forms.Pruned)
     assert isinstance(next(plans(forms.Need.TOP_K, False)).form, forms.Pruned) == (temperature < 2)
     rows = np.vstack([X[:200], (X[:200] + X[200:400]) / 2])
@@ -94,7 +94,7 @@ def test_wide_models_are_still_pruned_and_right(temperature, df):
 def test_screens_are_kept(structure, df):
     X, y = blobs(d=8)
     model = GaussianBayesClassifier(priors=PRIORS, backend="native", **STRUCTURES[structure])
-    plans = with_calibration(model.fit(X, y), 2.0, df)._fitted().posterior_model.plans
+    plans = with_calibration(model.fit(X, y), 2.0, df)._current().posterior.plans
     assert all(next(plans(need, True)).single for need in forms.Need)
 
 

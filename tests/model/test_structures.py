@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from gaussbayes import GaussianBayesClassifier
 from gaussbayes._stats.covariance import STRUCTURES as REGISTERED
+from gaussbayes._stats.covariance import structure_of
 from support import STRUCTURES, blobs
 
 CASES = {**STRUCTURES, "pseudo": {"singular": "pinv"}}
@@ -16,13 +17,15 @@ def fitted(arguments, backend="auto"):
 
 
 def test_the_cases_cover_the_registry():
-    assert {type(fitted(case)._fitted().structure) for case in CASES.values()} == set(REGISTERED)
+    assert {type(structure_of(fitted(case)._current().settings)) for case in CASES.values()} == set(
+        REGISTERED
+    )
 
 
 @pytest.mark.parametrize("observed", [[1, 1, 1, 1, 1], [1, 0, 1, 1, 0]], ids=["whole", "marginal"])
 @pytest.mark.parametrize("name", CASES)
 def test_a_covariance_conforms(name, observed, backend):
-    whole = fitted(CASES[name], backend)._fitted().density_model.covariance
+    whole = fitted(CASES[name], backend)._current().solution.covariance
     seen, identity = np.array(observed, bool), np.eye(5)
     covariance = whole if seen.all() else whole.marginal(seen)
     for m, matrix in enumerate(whole.matrices() * np.outer(seen, seen)):

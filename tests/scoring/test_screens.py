@@ -43,7 +43,7 @@ def fitted(structure, hazard, K, d, rng, **arguments):
 
 
 def model_of(estimator):
-    return estimator._trained._fit.posterior_model
+    return estimator._current().posterior
 
 
 def screens_of(model, need):

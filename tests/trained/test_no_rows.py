@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.naive_bayes import GaussianNB
 
 import gaussbayes
-from gaussbayes._trained.model import trained_model
+from gaussbayes._scoring import model_of
 
 X = np.random.default_rng(0).integers(0, 6, (90, 3))
 Y = np.array(["a", "b", "c"], dtype=object)[np.arange(90) % 3]
@@ -70,11 +70,11 @@ def test_sparse_rows_and_text(backend):
     assert gaussbayes.MixedNB(backend=backend).fit(frame, Y).predict(frame[:0]).shape == (0,)
 
 
-def test_only_our_fitted_models_have_a_trained_model():
-    trained = trained_model(gaussbayes.GaussianNB().fit(X, Y))
-    assert isinstance(trained, gaussbayes.TrainedModel) and trained_model(trained) is trained
+def test_only_our_fitted_models_have_a_model():
+    model = model_of(gaussbayes.GaussianNB().fit(X, Y))
+    assert model_of(gaussbayes.TrainedModel(model)) is model
     with pytest.raises(ValueError, match="not fitted"):
-        trained_model(gaussbayes.GaussianNB())
+        model_of(gaussbayes.GaussianNB())
     for other in (GaussianNB().fit(X, Y), "a.model", gaussbayes.GaussianNB):
         with pytest.raises(TypeError, match="fitted estimator of gaussbayes"):
-            trained_model(other)
+            model_of(other)

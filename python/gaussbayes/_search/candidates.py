@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -58,12 +58,6 @@ class Candidate(NamedTuple):
     def __str__(self) -> str:
         chosen = [(k, v) for k, v in self._asdict().items() if v != self._field_defaults[k]]
         return ", ".join(f"{k}={v!r}" for k, v in chosen) or "a full covariance for each class"
-
-    def applied_to(self, settings: Settings) -> Settings:
-        """Return the settings with these choices."""
-        choices = self._asdict()
-        del choices["n_components"]
-        return replace(settings, **choices)
 
     @property
     def kind(self) -> ScatterKind:

@@ -1,8 +1,9 @@
 """Candidates fitted to a fold's training rows, and scored on its test rows. They share the work.
 
-With its ridge, a shrunk covariance is (1 - s) A + s D, where A is the one without shrinkage and D,
-the one with all of it, is diagonal. In units in which D is the identity, s changes only the
-eigenvalues. So the rows are rotated once, and each shrinkage then costs d products, not d^2 / 2.
+A path of shrinkages takes one eigendecomposition of each covariance. With its ridge, a shrunk
+covariance is (1 - s) A + s D, where A is the one without shrinkage and D, the one with all of it,
+is diagonal. In units in which D is the identity, s changes only the eigenvalues. So the rows are
+rotated once, and each shrinkage then costs d products, not d^2 / 2.
 """
 
 from __future__ import annotations
@@ -14,15 +15,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._engine.backend import Backend, Sample, ScatterKind
+from .._engine.backend import Sample, ScatterKind
 from .._engine.rows import as_dense
-from .._inputs.schema import Schema
-from .._model.gaussian.fit import NAN_ADVICE, GaussianFit
-from .._model.gaussian.recipe import without_gaps
-from .._model.protocols import CalibratableFit
-from .._stats.arguments import Settings, effective_priors, log_of
+from .._models.density import NAN_ADVICE, DensityModel
+from .._models.gaussian import GaussianModel
+from .._stats.arguments import effective_priors, log_of
+from .._stats.covariance import structure_of
 from .._stats.em import expected_moments
-from .._stats.estimate import as_one_class, estimate, overall_mean
+from .._stats.estimate import as_one_class, class_means, estimate, overall_mean
 from .._stats.evidence import Distances, Evidence, Scores, sampled
 from .._stats.moments import Moments, diagonals
 from .._stats.observed import ObservedMoments
@@ -82,7 +82,7 @@ def _weighted_distances(rows: Floats, means: Floats, weights: Floats, out: Float
 
 
 def path_scores(
-    fit: GaussianFit,
+    fit: GaussianModel,
     shrinkages: Floats,
     held_out: Sample,
     each: Mapper,
@@ -98,11 +98,11 @@ def path_scores(
     target = estimate(moments, diagonals(moments.stacked_scatter()), settings, names)
     active, centre = target.active, overall_mean(moments)
     scales = 1 / np.sqrt((target.covariances + target.ridge)[:, active])
-    X, means = (held_out.X - centre).T[active], (fit.means - centre)[:, active]
+    X, means = (held_out.X - centre).T[active], (class_means(moments) - centre)[:, active]
     (d, n), K, m = X.shape, len(means), len(scales)
     means, distances = means.reshape(m, K // m, d), np.empty((m, len(shrinkages), K // m, n))
     if residuals is None:
-        unshrunk = replace(fit, settings=replace(settings, shrinkage=0.0)).structure
+        unshrunk = structure_of(replace(settings, shrinkage=0.0))
         covariances = unshrunk.estimate(moments, names).covariances
 
     def spectra(span: slice) -> _Spectra:
@@ -156,25 +156,23 @@ def _shrinkages(path: Iterable[Candidate]) -> Floats:
 
 @dataclass
 class Trials:
-    """The folds of one sample. ``fit_mixture`` runs EM for a candidate, without warnings."""
+    """The folds of one sample. ``blank_for`` gives a candidate's model, without statistics."""
 
-    backend: Backend
-    schema: Schema
-    settings: Settings
+    blank_for: Callable[[Candidate], Any]
     sample: Sample
     folds: Folds
-    fit_mixture: Callable[[Candidate, Sample], Any]
-    n_jobs: int | None
     each: Mapper
 
     def __post_init__(self) -> None:
-        self._usable = without_gaps(self.backend, self.sample, self.settings)
+        self._blank = blank = self.blank_for(Candidate())
+        self.backend, self.schema, self.settings = blank.backend, blank.schema, blank.settings
+        self._usable = blank.complete_rows(self.sample)
         self._gaps = self.backend.find_gaps(self.sample.X)
         #: Whether the rows with gaps train too.
         self.fills_gaps = self.settings.missing == "em" and bool(self._gaps.any())
         #: The diagonal moments of all rows.
         self.classes = self._gathered(self._usable, "diagonal")
-        self._priors = effective_priors(self.settings.priors, self.classes.weights)
+        self._priors = effective_priors(self._blank.given["priors"], self.classes.weights)
         self._parts: dict[ScatterKind, list[Moments]] = {}
         self._latest: dict[tuple[int, ScatterKind], Moments] = {}
 
@@ -186,7 +184,7 @@ class Trials:
         (X, codes, weights, K), rows = self.sample, self.folds.test_rows(fold)
         possible = (self._moments(fold, "diagonal").weights > 0) & (self._priors > 0)
         weights = np.ones(len(rows)) if weights is None else weights[rows]
-        if self.settings.priors is not None:
+        if self._blank.given["priors"] is not None:
             totals = self.classes.weights
             weights = (
                 weights * (self._priors * totals.sum() / np.where(totals, totals, 1))[codes[rows]]
@@ -214,19 +212,19 @@ class Trials:
         for alike in _grouped(mixtures, lambda c: (c.n_components, c.kind)):
             mixture: Any = self._fit(fold, alike[0])  # The others regularise its components anew.
             for candidate in alike:
-                again = replace(mixture, settings=candidate.applied_to(self.settings))
+                again = replace(mixture, arguments=self.blank_for(candidate).arguments)
                 yield from self._parts_of(candidate, again, held_out)
 
     def evidence(self, fold: int, candidate: Candidate) -> Evidence:
         """Return what calibration needs of one fold."""
         held_out = self.held_out(fold)
         if not self._is_thin(candidate, held_out):
-            return self._fit(fold, candidate).evidence(held_out, self.n_jobs)
+            return self._fit(fold, candidate).evidence(held_out)
         (scores,) = self._thin_path(fold, held_out, [candidate])
         (background,) = self._thin_path(fold, held_out, [candidate], as_one=True)
         fit = self._solved(self._moments(fold, "diagonal"), Candidate(diagonal=True))
         assert scores.freedom is not None
-        to_all, costs = background.distances[0], self.settings.costs
+        to_all, costs = background.distances[0], self._blank.costs
         return Evidence(
             scores, fit.priors, Distances(scores.distances, to_all, scores.freedom, costs)
         )
@@ -241,23 +239,22 @@ class Trials:
         return is_wide and is_one_matrix and self._is_complete(held_out)
 
     def _parts_of(
-        self, candidate: Candidate, fit: CalibratableFit, held_out: Sample
+        self, candidate: Candidate, fit: DensityModel, held_out: Sample
     ) -> Iterator[tuple[Candidate, Scores]]:
         X, codes, weights, K = held_out
         assert weights is not None
         for span in spans(len(codes), _ROWS_A_CALL):
-            yield candidate, fit.scores(Sample(X[span], codes[span], weights[span], K), self.n_jobs)
+            yield candidate, fit.scores(Sample(X[span], codes[span], weights[span], K))
 
-    def _fit(self, fold: int, candidate: Candidate) -> CalibratableFit:
+    def _fit(self, fold: int, candidate: Candidate) -> DensityModel:
         if candidate.n_components == 1:
             return self._solved(self._moments(fold, candidate.kind), candidate)
         self._latest.clear()  # The mixture may need the room.
-        fit: CalibratableFit = self.fit_mixture(candidate, self.folds.training(fold, self._usable))
+        fit: DensityModel = self.blank_for(candidate).by_em(self.folds.training(fold, self._usable))
         return fit
 
-    def _solved(self, moments: Moments, candidate: Candidate) -> GaussianFit:
-        settings = candidate.applied_to(self.settings)
-        return GaussianFit(self.backend, self.schema, moments, settings, warned=True)
+    def _solved(self, moments: Moments, candidate: Candidate) -> GaussianModel:
+        return replace(self.blank_for(candidate), statistics=moments)
 
     def _thin_path(
         self, fold: int, held_out: Sample, path: list[Candidate], as_one: bool = False
@@ -270,9 +267,10 @@ class Trials:
         if as_one:
             moments, codes = as_one_class(self.backend, fit.moments, None), np.zeros_like(codes)
             schema = self.schema._replace(classes=self.schema.classes[:1])
-            fit = GaussianFit(self.backend, schema, moments, replace(fit.settings, priors=None))
+            undecided = {"priors": None, "costs": None}
+            fit = replace(fit, schema=schema, statistics=moments, ordered=undecided)
         roots = np.sqrt(weights[rows] / fit.moments.weights.sum())
-        residuals = (as_dense(X[rows]) - fit.means[codes[rows]]) * roots[:, None]
+        residuals = (as_dense(X[rows]) - class_means(fit.moments)[codes[rows]]) * roots[:, None]
         return path_scores(fit, _shrinkages(path), held_out, self.each, residuals)
 
     def _moments(self, fold: int, kind: ScatterKind) -> Moments:
@@ -306,7 +304,7 @@ class Trials:
             return Moments.of(self.backend, sample, kind, NAN_ADVICE)
         (X, codes, weights, K), rows = sample, np.flatnonzero(sample.codes >= 0)
         sample = Sample(X[rows], codes[rows], None if weights is None else weights[rows], K)
-        settings = _FILLER._replace(shared_cov=kind == "pooled").applied_to(self.settings)
+        settings = self.blank_for(_FILLER._replace(shared_cov=kind == "pooled")).settings
         if kind == "diagonal":
             return ObservedMoments.of(self.backend, sample).completed(settings).moments
         gaps, names = self._gaps[rows], class_names(self.schema.classes)

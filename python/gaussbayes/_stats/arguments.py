@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -126,7 +126,7 @@ def given_priors(priors: Any, classes: Array) -> Floats | None:
         raise ValueError(f"priors must not be negative, but holds {values.min():g}.")
     if all(abs(total - 1) > _SUM_TOLERANCE for total in sums):
         raise ValueError(f"priors must sum to 1, but sums to {sums[-1]:.8g}.")
-    return values
+    return values if abs(sums[0] - 1) <= _SUM_TOLERANCE or not sums[0] else values / sums[0]
 
 
 def effective_priors(given: Floats | None, weights: Floats) -> Floats:
@@ -193,12 +193,11 @@ def check_ridge(ridge: Any, schema: Schema) -> Floats | None:
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of `GaussianBayesClassifier` that shape the model, in their plainest form."""
+    """The arguments that shape the Gaussians, in their plainest form."""
 
     shared_cov: bool = False
     diagonal: bool = False
     spherical: bool = False
-    priors: Floats | None = None  # In class order.
     ridge: Floats | None = None  # For each feature; None is automatic.
     unbiased: bool = False
     pooling: float = 0.0
@@ -206,53 +205,41 @@ class Settings:
     shrinkage_target: str = "diagonal"
     singular: str = "regularize"
     rank: int | None = None
-    costs: Floats | None = None
     missing: str = "raise"
 
     @classmethod
-    def from_params(cls, params: Mapping[str, Any], schema: Schema) -> Settings:
-        """Check an estimator's arguments."""
-        classes = schema.classes
-        shrinkage, rank = params["shrinkage"], params["rank"]
+    def from_arguments(cls, arguments: Mapping[str, Any], schema: Schema) -> Settings:
+        """Check an estimator's arguments. One that it does not have keeps the default here."""
+        given = {**vars(cls()), **arguments}
+        shrinkage, rank = given["shrinkage"], given["rank"]
         if shrinkage is None:
             shrinkage = 0.0
         elif not (isinstance(shrinkage, str) and shrinkage in AUTOMATIC_SHRINKAGE):
             shrinkage = check_fraction("shrinkage", shrinkage, "None, 'oas', 'ledoit_wolf' or ")
 
         def choice(name: str, *choices: str) -> str:
-            return check_choice(name, params[name], *choices)
+            return check_choice(name, given[name], *choices)
 
         return cls(
-            shared_cov=check_flag("shared_cov", params["shared_cov"]),
-            diagonal=check_flag("diagonal", params["diagonal"]),
-            spherical=check_flag("spherical", params["spherical"]),
-            priors=given_priors(params["priors"], classes),
-            ridge=check_ridge(params["ridge"], schema),
-            unbiased=check_flag("unbiased", params["unbiased"]),
-            pooling=check_fraction("pooling", params["pooling"]),
+            shared_cov=check_flag("shared_cov", given["shared_cov"]),
+            diagonal=check_flag("diagonal", given["diagonal"]),
+            spherical=check_flag("spherical", given["spherical"]),
+            ridge=check_ridge(given["ridge"], schema),
+            unbiased=check_flag("unbiased", given["unbiased"]),
+            pooling=check_fraction("pooling", given["pooling"]),
             shrinkage=shrinkage,
             shrinkage_target=choice("shrinkage_target", "diagonal", "spherical"),
             singular=choice("singular", "regularize", "raise", "pinv"),
             rank=None if rank is None else check_count("rank", rank),
-            costs=given_costs(params["costs"], classes),
             missing=choice("missing", "raise", "marginalize", "em"),
         )
 
+    @property
+    def ridge_argument(self) -> str | Floats:
+        """The ridge as the argument takes it."""
+        return "auto" if self.ridge is None else self.ridge
+
     def estimates_like(self, other: Settings) -> bool:
         """Return whether both make the same covariances of given moments."""
-        names = vars(self).keys() - {"priors", "costs", "rank", "missing"}
+        names = vars(self).keys() - {"rank", "missing"}
         return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
-
-    def to_plain(self) -> dict[str, Any]:
-        """Return the fields as plain values, for storage."""
-        return dict(vars(self))
-
-    @classmethod
-    def from_plain(cls, plain: dict[str, Any], schema: Schema) -> Settings:
-        """Rebuild stored settings, and check them."""
-        priors = plain["priors"]  # From a mapping with extra keys, they need not sum to 1.
-        ridge = "auto" if plain["ridge"] is None else plain["ridge"]
-        settings = cls.from_params({**plain, "ridge": ridge, "priors": None}, schema)
-        if priors is not None and (priors.shape != schema.classes.shape or not (priors >= 0).all()):
-            raise ValueError("The stored priors do not fit the classes.")
-        return replace(settings, priors=priors)

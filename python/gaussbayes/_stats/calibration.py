@@ -1,14 +1,7 @@
-"""Probabilities that hold, from rows that a fit has not seen.
+"""Probabilities and rejection that hold, from rows that a model has not seen.
 
-A fit gives its `Evidence` on such rows. A list of evidence, from one fit or from one for each
-fold, gives a `Calibration`, which any fit of the same family can then be given::
-
-    evidence = [fit.evidence(held_out, n_jobs) for fit, held_out in folds]
-    final = whole_fit.calibrated(calibration_of(evidence, heavy_tails=True))
-
-``held_out`` is a `Sample` in that fit's class codes, and a row with a negative code is left out
-unread. Evidence keeps a seeded sample of the rows, so its size is bounded. Comparing candidates
-needs only the cheaper `Scores`.
+A model gives its `Evidence` on such rows. The evidence of one model, or of one for each fold,
+gives a `Calibration`. Comparing candidates needs only the cheaper `Scores`.
 """
 
 from __future__ import annotations
@@ -45,15 +38,18 @@ class Calibration:
     rejection: Rejection | None = None
     biases: Floats | None = None
 
-    def to_plain(self) -> dict[str, Any]:
-        """Return what this adds to a stored fit, which without calibration is nothing."""
+    def __reduce__(self) -> Any:
+        return Calibration.from_plain, (self.to_plain(),)
+
+    def to_plain(self) -> dict[str, Any] | None:
+        """Return the fields as plain values, or None if there has been no calibration."""
         fields = {**vars(self), "rejection": self.rejection and self.rejection.to_plain()}
-        return {} if self is UNCALIBRATED else {"calibration": fields}
+        return None if self is UNCALIBRATED else fields
 
     @classmethod
-    def from_plain(cls, fit: dict[str, Any]) -> Calibration:
-        """Rebuild the calibration of a stored fit, and check it."""
-        if (plain := fit.get("calibration")) is None:
+    def from_plain(cls, plain: dict[str, Any] | None) -> Calibration:
+        """Rebuild a stored calibration, and check it."""
+        if plain is None:
             return UNCALIBRATED
         temperature, df, rejection = plain["temperature"], plain["df"], plain["rejection"]
         if not LEAST_TEMPERATURE <= temperature <= MOST_TEMPERATURE:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import abc
 from dataclasses import replace
-from typing import ClassVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
@@ -27,10 +27,19 @@ from .._engine.forms import (
 )
 from .._engine.plans import pays_to_prune
 from .._engine.running import Job, PlanRunner
-from .._support import Array, Floats, chunks
+from .._support import Array, Floats, chunks, listed, warn
 from .arguments import Settings
 from .downdate import Downdate, no_closed_form
-from .estimate import Cure, Estimate, Wholes, estimate, least_pivot
+from .estimate import (
+    Cure,
+    Estimate,
+    FourthPowers,
+    Wholes,
+    class_means,
+    estimate,
+    least_pivot,
+    warn_of_constant_columns,
+)
 from .linear import linear_plan
 from .moments import Moments, diagonals
 
@@ -96,8 +105,8 @@ class Covariance(abc.ABC):
         """Return a plan for the posteriors alone, if they are cheaper than the distances."""
         return None
 
-    def pruned(self, form: Form, bias: Floats, owners: Array, temperature: float = 1.0) -> Form:
-        """Return a float64 `distance_form` as a `forms.Pruned`, if that can pay."""
+    def pruned(self, form: Form, bias: Floats, margin: float) -> Form:
+        """Return a `distance_form` as `forms.Pruned`, if enough fall ``margin`` behind to pay."""
         return form
 
     def gap_break_even(self, n_classes: int) -> float:
@@ -123,6 +132,48 @@ def origin_of_distances(covariance: Covariance, means: Floats) -> tuple[Floats, 
     centre = median_point(means)
     subtract_first = covariance.must_subtract_first(means - centre)
     return np.zeros_like(centre) if subtract_first else centre, subtract_first
+
+
+class Solution(NamedTuple):
+    """Factored covariances, their estimate, which of them were singular, and whose they are."""
+
+    covariance: Covariance
+    estimate: Estimate
+    singular: Array
+    owners: list[str]
+
+    def warn(
+        self, structure: Structure, moments: Moments, columns: list[Any], from_rows: bool = True
+    ) -> None:
+        """Tell of covariances that the settings have left unsound."""
+        settings, estimated, owners = structure.settings, self.estimate, self.owners
+        means, d = class_means(moments), estimated.active.sum()
+        if (varies := ~estimated.active & (means != means[0]).any(axis=0)).any():
+            tiny = listed([str(j) for j in np.flatnonzero(varies)])
+            warn(f"The variance underflows in column {tiny} of X, which is ignored. Rescale it.")
+        freedom = np.maximum(moments.counts - 1, 0)
+        if settings.shared_cov or settings.pooling:
+            freedom = np.full(len(owners), freedom.sum())
+        starved = (freedom > 0) & (freedom < structure.least_freedom(d))
+        starved &= (estimated.shrinkage == 0) & ~estimated.borrowed
+        if self.singular.any():
+            affected, problem = self.singular, "is singular, so a little was added to its diagonal"
+        elif starved.any():
+            affected = starved
+            problem = f"comes from too few rows for {d} features, so only the ridge fills it out"
+        else:
+            if not settings.shared_cov:
+                constant = (diagonals(moments.stacked_scatter()) == 0) & (
+                    moments.counts[:, None] > 1
+                )
+                variances, remedy = (
+                    diagonals(estimated.covariances),
+                    "pooling=0.1 or a larger ridge",
+                )
+                warn_of_constant_columns(means, variances, constant, owners, columns, remedy)
+            return
+        whose = listed([owners[m] for m in np.flatnonzero(affected)])
+        warn(f"The covariance of {whose} {problem}. Consider {structure.remedy(from_rows)}.")
 
 
 class Structure(abc.ABC):
@@ -184,6 +235,22 @@ class Structure(abc.ABC):
         return self.constrain(
             estimate(moments, self.scatter(moments), self.settings, class_names, fourth, wholes)
         )
+
+    def solve(
+        self,
+        backend: Backend,
+        moments: Moments,
+        class_names: list[str],
+        feature_names: Array | None,
+        fourth: FourthPowers | None = None,
+        wholes: Wholes | None = None,
+    ) -> Solution:
+        """Estimate the covariances and factor them."""
+        sums = fourth.sums if fourth and self.settings.shrinkage == "ledoit_wolf" else None
+        estimated = self.estimate(moments, class_names, sums, wholes)
+        owners = ["the pooled classes"] if self.settings.shared_cov else class_names
+        cure = Cure(estimated, self.settings.singular, owners, feature_names)
+        return Solution(self.factor(backend, estimated, cure), estimated, cure.singular, owners)
 
     @abc.abstractmethod
     def constrain(self, unconstrained: Estimate) -> Estimate:
@@ -470,15 +537,13 @@ class FullCovariance(Covariance):
     def distance_form(self, offsets: Floats, subtract_first: bool = False) -> forms.Form:
         return distance_form(self.backend, self.whiteners, offsets, subtract_first)
 
-    def pruned(
-        self, form: forms.Form, bias: Floats, owners: Array, temperature: float = 1.0
-    ) -> forms.Form:
+    def pruned(self, form: Form, bias: Floats, margin: float) -> Form:
         # Outside a support, the nearest class need not be the likeliest.
         if self.has_support or not isinstance(form, forms.Triangular):
             return form
-        if not pays_to_prune(self.backend, form, self._matrices, bias):
+        if not pays_to_prune(self.backend, form, self._matrices, bias, margin):
             return form
-        return forms.Pruned(form, self._matrices.mean(axis=0), bias, owners, temperature)
+        return forms.Pruned(form, self._matrices.mean(axis=0), bias, np.arange(len(bias)))
 
     def must_subtract_first(self, offsets: Floats) -> bool:
         farthest = _FARTHEST_SHARED if len(self.whiteners) == 1 else _FARTHEST

@@ -1,256 +1,138 @@
-"""The solved density of each class, and its lowering to plans."""
+"""The solved density of each class, and its lowering to plans.
+
+`Gaussians` are the parameters. A `Density` says which class owns each Gaussian, and gives them
+their tails and their temperature. All Gaussian models and mixtures are scored through it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, cast
 
 import numpy as np
 
 from .._engine import forms
-from .._engine.forms import Mixture, Need, Plan, Pruned, Terms
-from .._engine.plans import (
-    folded,
-    folded_and_tempered,
-    owners_of,
-    pays_to_prune,
-    stretched,
-    tempered,
-)
+from .._engine.forms import Need, Plan, Terms
+from .._engine.plans import folded_and_tempered, owners_of, stretched, tempered
 from .._engine.running import GapPlans, Runner
 from .._engine.screens import Screens
 from .._support import Array, Floats, cached, groups
-from .covariance import Covariance, median_point, origin_of_distances
-from .evidence import student_constants
+from .covariance import Covariance, FullCovariance, median_point, origin_of_distances
 from .linear import LinearScores, linear_plan
-
-
-def gap_plans(
-    covariance: Covariance,
-    means: Floats,
-    bias: Floats,
-    costs: Floats | None = None,
-    centre: Floats | None = None,
-) -> GapPlans | None:
-    """Return the plans of Gaussians with these means, if the covariance has forms for gaps.
-
-    With a ``centre``, the posteriors come from terms that are linear about it.
-    """
-
-    @cache
-    def lower(terms: Terms) -> Plan:
-        origin = np.zeros(means.shape[1])
-        if terms < Terms.DISTANCES:
-            if centre is None:
-                return lower(Terms.DENSITIES)
-            origin = centre
-        return Plan(covariance.gap_form(means - origin, terms), origin, bias, costs=costs)
-
-    break_even = covariance.gap_break_even(len(means))
-    return GapPlans(lower, break_even) if break_even else None
-
-
-def linear_gap_plans(
-    covariance: Covariance,
-    means: Floats,
-    centre: Floats,
-    bias: Floats,
-    terms: Terms = Terms.DISCRIMINANTS,
-) -> GapPlans | None:
-    """Return the plans whose log joint has these terms alone, of x less the ``centre``."""
-    plan = cache(lambda: Plan(covariance.gap_form(means, terms), centre, bias))
-    break_even = covariance.gap_break_even(len(means))
-    return GapPlans(lambda _: plan(), break_even) if break_even else None
-
 
 # Beyond this size of a whitened mean, measured from the centre, linear scores in float64 lose more
 # than about 1e-8 of a log-probability.
 _FARTHEST_LINEAR = 1e4
+# About how far a deviance has to be behind for it to be pruned: for each degree of temperature,
+# and for a component, from a label and from a sum.
+_BEHIND_A_DEGREE, _BEHIND_LABEL, _BEHIND_SUM = 40.0, 18.0, 100.0
+# Several components of a class run to the end, so narrower rows are quicker in a screen.
+_NARROWEST_PRUNED_MIXTURE = 64
+# The log of the largest factor that a distance is given. Far beyond it, one could overflow.
+_LARGEST_STRETCH = 20.0
+# Taking a larger distance from a Gaussian's deviance would leave its constant off by over 1e-10.
+_LARGEST_SUBTRACTED = 1e6
 
 
-class GaussianModel(Runner):
-    """Class means (K, d), their factored covariance, and log priors (K,)."""
+def student_constants(df: float, freedom: Array) -> Floats:
+    """Return the log density of Student's t at its centre, less that of the Gaussian."""
+    distinct, positions = np.unique(freedom, return_inverse=True)
+    gammas = np.array([math.lgamma((df + q) / 2) - math.lgamma(df / 2) for q in distinct.tolist()])
+    return np.asarray((gammas - distinct / 2 * math.log(df / 2))[positions].reshape(freedom.shape))
 
-    def __init__(
-        self,
-        means: Floats,
-        covariance: Covariance,
-        log_priors: Floats,
-        costs: Floats | None = None,
-        *,
-        marginalizes: bool = False,
-        nan_advice: str = "",
-    ) -> None:
-        super().__init__(covariance.backend, marginalizes=marginalizes, nan_advice=nan_advice)
-        self.means, self.covariance = means, covariance
-        self.log_priors, self.costs = log_priors, costs
-        self.is_shared = len(covariance.variances) == 1
+
+@dataclass(frozen=True, eq=False)
+class Gaussians:
+    """Means (C, d), their factored covariance, and the log of each one's prior (C,)."""
+
+    means: Floats
+    covariance: Covariance
+    log_priors: Floats
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether one covariance serves them all."""
+        return len(self.covariance.variances) == 1
 
     @cached
     def centre(self) -> Floats:
-        """A point among the classes."""
+        """A point among them."""
         return median_point(self.means)
 
-    def with_parameters(self, means: Floats, covariance: Covariance) -> GaussianModel:
-        """Return the model with other means and covariance."""
-        return GaussianModel(
-            means,
-            covariance,
-            self.log_priors,
-            self.costs,
-            marginalizes=self.marginalizes,
-            nan_advice=self.nan_advice,
-        )
-
-    # The linear forms of a shared covariance.
-
     @cached
-    def _centred_terms(self) -> tuple[Floats, Floats]:
-        """S^-1 (m - c) and (m - c)' S^-1 (m - c) for each mean m, about the centre c."""
-        offsets = self.means - self.centre
-        slopes = self.covariance.solve(0, offsets)
-        return slopes, np.einsum("kj,kj->k", slopes, offsets)
-
-    @property
-    def _is_linear(self) -> bool:
-        """Whether linear scores give the posteriors precisely enough."""
-        return self.is_shared and bool(self._centred_terms[1].max() < _FARTHEST_LINEAR**2)
-
-    @cached
-    def _spread(self) -> Floats:
+    def spread(self) -> Floats:
         """How far typical rows lie from the centre. A few wide or remote classes count little."""
         with np.errstate(over="ignore"):
             sizes = np.hypot(np.sqrt(self.covariance.variances), self.means - self.centre)
             return np.asarray(np.minimum(sizes.mean(axis=0), 2 * median_point(sizes)))
 
-    @cached
-    def posterior_scores(self) -> LinearScores:
-        """The log joint of a shared model, less what is common to all classes."""
-        slopes, squares = self._centred_terms
-        return LinearScores(
-            self.backend, slopes, self.log_priors - squares / 2, self.centre, self._spread
-        )
+    def marginal(self, observed: Array) -> Gaussians:
+        """Return the Gaussians of the observed features alone."""
+        return Gaussians(self.means * observed, self.covariance.marginal(observed), self.log_priors)
+
+    # The linear terms of a shared covariance.
 
     @cached
-    def discriminant_scores(self) -> LinearScores:
-        """``x' S^-1 m - m' S^-1 m / 2 + log p`` of a shared model, evaluated about the centre."""
-        centred, common = self.posterior_scores, self.covariance.solve(0, self.centre[None])[0]
-        origin = np.zeros_like(common)
-        return LinearScores(
-            self.backend,
-            centred.slopes + common,
-            centred.intercepts + np.einsum("j,j", common, self.centre) / 2,
-            self.centre,
-            self._spread,
-            (lambda seen: self.marginal(seen).discriminant_scores) if self.marginalizes else None,
-            self.nan_advice,
-            linear_gap_plans(self.covariance, self.means, origin, -2 * self.log_priors),
-        )
-
-    # Lowering.
-
-    def plans(self, need: Need, single: bool) -> Iterator[Plan | None]:
-        if need is not Need.DENSITY and self._posterior_plan:
-            yield self._posterior_screens.first(need, single) if single else self._posterior_plan
-        else:
-            yield self._density_screens.first(need, single) if single else self._density_plan
-
-    def _screens(self, plan: Plan | None) -> Screens:
-        assert plan is not None
-        # No reference leads back to the model, whose memory is then freed as soon as it is dropped.
-        twin = self.with_parameters(self.means, self.covariance)
-        return Screens(
-            self.backend, plan, self.centre, self._spread, lambda *how: twin.sample(*how)[0]
-        )
+    def centred_terms(self) -> tuple[Floats, Floats]:
+        """The slopes S^-1 (m - c), and the intercepts, of each log joint about the centre c."""
+        offsets = self.means - self.centre
+        slopes = self.covariance.solve(0, offsets)
+        return slopes, self.log_priors - np.einsum("kj,kj->k", slopes, offsets) / 2
 
     @cached
-    def _posterior_screens(self) -> Screens:
-        return self._screens(self._posterior_plan)
+    def is_linear(self) -> bool:
+        """Whether linear scores give the posteriors precisely enough."""
+        if not self.is_shared:
+            return False
+        squares = np.einsum("kj,kj->k", self.centred_terms[0], self.means - self.centre)
+        return bool(squares.max() < _FARTHEST_LINEAR**2)
+
+    # Their float64 plans, whatever the covariance's support.
 
     @cached
-    def _density_screens(self) -> Screens:
-        return self._screens(self._density_plan)
-
-    @cached
-    def unpruned_screens(self) -> Screens:
-        """The screens of the Gaussians' densities, for where pruning would not pay."""
-        return self._screens(self._finished(self.distance_plan))
-
-    @cached
-    def _constants(self) -> tuple[Floats, float]:
-        """The bias, whose least entry is 0, and the offset that makes up for that."""
-        covariance = self.covariance
-        bias = covariance.log_determinants + covariance.ranks * np.log(2 * np.pi)
+    def constants(self) -> tuple[Floats, float]:
+        """A plan's bias, whose least entry is 0, and the offset that makes up for that."""
+        bias = self.covariance.log_determinants + self.covariance.ranks * np.log(2 * np.pi)
         bias = bias - 2 * self.log_priors
         return bias - bias.min(), float(-bias.min() / 2)
 
-    def _finished(self, plan: Plan) -> Plan:
-        possible = np.isfinite(self.log_priors)
-        form = self.covariance.within_support(plan.form, self.means - plan.centre, possible)
-        return replace(plan, form=form, costs=self.costs)
-
-    @cached
-    def _posterior_plan(self) -> Plan | None:
-        if not self.is_shared:
-            plan = self.covariance.posterior_plan(self.means, self.centre, self._constants[0])
-        elif self._is_linear:
-            slopes, squares = self._centred_terms
-            plan = linear_plan(slopes, self.log_priors - squares / 2, self.centre, relative=True)
-        else:
-            plan = None
-        return plan and self._finished(plan)
-
     @cached
     def distance_plan(self) -> Plan:
-        """The float64 plan whose form is the squared distance, whatever the support."""
+        """The plan whose form is the squared distance."""
         centre, subtract_first = origin_of_distances(self.covariance, self.means)
         form = self.covariance.distance_form(self.means - centre, subtract_first)
-        return Plan(form, centre, *self._constants)
+        return Plan(form, centre, *self.constants)
 
     @cached
-    def _density_plan(self) -> Plan:
-        plan = self.distance_plan
-        form = self.covariance.pruned(plan.form, plan.bias, np.arange(len(self.means)))
-        return self._finished(replace(plan, form=form))
-
-    @property
-    def distances(self) -> Runner:
-        """The model whose raw scores are the squared distances, also outside a support."""
-        return self._distances if self.covariance.has_support else self
-
-    @cached
-    def _distances(self) -> Runner:
-        return DistanceModel(self)
-
-    # Missing features.
-
-    def marginal(self, observed: Array) -> GaussianModel:
-        return self.with_parameters(self.means * observed, self.covariance.marginal(observed))
-
-    def observed_ranks(self, rows: Floats, owners: Array) -> Array:
-        """Return the rank of each row's covariance ``owners`` over the features that it has."""
-        gaps = np.isnan(rows)
-        ranks: Array = (~gaps & self.covariance.active).sum(axis=1)
-        if self.covariance.has_support:  # Then some of those features may be redundant.
-            patterns, kinds = np.unique(gaps, axis=0, return_inverse=True)
-            marginals = (cast(GaussianModel, self._cached_marginal(each)) for each in patterns)
-            ranks = np.array([m.covariance.ranks for m in marginals])[kinds.ravel(), owners]
-        return ranks
-
-    def nbytes(self) -> int:
-        return 4 * (self.means.nbytes + self.covariance.nbytes)
+    def posterior_plan(self) -> Plan | None:
+        """A cheaper plan, without what is common to them all, if there is one."""
+        if not self.is_shared:
+            return self.covariance.posterior_plan(self.means, self.centre, self.constants[0])
+        if self.is_linear:
+            return linear_plan(*self.centred_terms, self.centre, relative=True)
+        return None
 
     @cached
     def gap_plans(self) -> GapPlans | None:
-        centre = self.centre if self._is_linear else None
-        return gap_plans(self.covariance, self.means, -2 * self.log_priors, self.costs, centre)
+        """The plans for rows with any gaps, if the covariance has forms for them."""
+        covariance, means, bias = self.covariance, self.means, -2 * self.log_priors
+        zero, centre = np.zeros(means.shape[1]), self.centre if self.is_linear else None
 
-    # Understanding the model.
+        @cache
+        def lower(terms: Terms) -> Plan:
+            origin = centre if terms < Terms.DISTANCES else zero
+            if origin is None:
+                return lower(Terms.DENSITIES)
+            return Plan(covariance.gap_form(means - origin, terms), origin, bias)
+
+        break_even = covariance.gap_break_even(len(means))
+        return GapPlans(lower, break_even) if break_even else None
 
     def discriminants(self) -> tuple[Floats, Floats, Floats]:
-        """Return (W, w, w0) of each class's discriminant ``x' W x + w' x + w0``."""
+        """Return (W, w, w0) of each one's discriminant ``x' W x + w' x + w0``."""
         covariance, (K, d) = self.covariance, self.means.shape
         owners = range(len(covariance.variances))
         quadratic = np.array([covariance.solve(m, np.eye(d)) / -2 for m in owners])
@@ -262,182 +144,199 @@ class GaussianModel(Runner):
         constants -= dropped * np.log(2 * np.pi)
         return np.broadcast_to(quadratic, (K, d, d)), linear, self.log_priors - constants / 2
 
-    def sample(
-        self, n: int, generator: np.random.Generator | np.random.RandomState
-    ) -> tuple[Floats, Array]:
-        """Return n rows drawn from the model, and their class codes."""
-        K, d = self.means.shape
-        codes = generator.choice(K, size=n, p=np.exp(self.log_priors))
+    def sample(self, n: int, generator: Any, df: float | None = None) -> tuple[Floats, Array]:
+        """Return n rows, with Student's tails if there is a ``df``, and the Gaussian of each."""
+        count, d = self.means.shape
+        drawn = generator.choice(count, size=n, p=np.exp(self.log_priors))
         X = generator.standard_normal((n, d))
-        for m, rows in [(0, slice(None))] if self.is_shared else groups(codes):
+        for m, rows in [(0, slice(None))] if self.is_shared else groups(drawn):
             X[rows] = self.covariance.colour(m, X[rows])
-        X += self.means[codes]
-        return X, codes
+        if df is not None:
+            X *= np.sqrt(df / generator.chisquare(df, (n, 1)))
+        X += self.means[drawn]
+        return X, drawn
 
 
-class DistanceModel(Runner):
-    """The squared distances of a model, without its support or a trial of pruning."""
+@dataclass(eq=False)
+class Density(Runner):
+    """Its plans give each class's log joint, divided by the ``temperature``.
 
-    def __init__(self, model: GaussianModel) -> None:
-        super().__init__(
-            model.backend, marginalizes=model.marginalizes, nan_advice=model.nan_advice
-        )
-        self._model = model
+    Class k is the sum of the next ``sizes[k]`` Gaussians, or without sizes the k-th alone. With a
+    ``df``, they are the centres and scales of Student-t densities.
+    """
+
+    gaussians: Gaussians
+    sizes: Array | None = None
+    costs: Floats | None = None
+    df: float | None = None
+    temperature: float = 1.0
+    marginalizes: bool = False
+    nan_advice: str = ""
+    _made: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        backend, advice = self.gaussians.covariance.backend, self.nan_advice
+        super().__init__(backend, marginalizes=self.marginalizes, nan_advice=advice)
+
+    @cached
+    def owners(self) -> Array:
+        """The class of each Gaussian."""
+        return np.arange(len(self.gaussians.means)) if self.sizes is None else owners_of(self.sizes)
+
+    def _once(self, make: Callable[[Any], Any], source: Any) -> Any:
+        """Return ``make(source)``, the same each time, so that each plan is packed once."""
+        key = make.__name__, source
+        return self._made.get(key) or self._made.setdefault(key, make(source))
+
+    # Lowering: choose the form, finish it, screen it, and add up the Gaussians of each class.
 
     def plans(self, need: Need, single: bool) -> Iterator[Plan]:
-        yield self._model.distance_plan
+        needs_order = need is Need.LABELS and self.costs is None
+        if needs_order and self.temperature != 1:
+            yield from self.untempered.plans(need, single)
+            return
+        plan = self._once(self._finished, self._quickest(need, needs_order))
+        if single:
+            plan = self._once(self._screens, plan).first(need, single)
+        yield plan if self.sizes is None else self._once(self._folded, plan)
 
     @property
-    def gap_plans(self) -> GapPlans | None:
-        return None if self._model.covariance.has_support else self._model.gap_plans
+    def untempered(self) -> Density:
+        """The same density at a temperature of 1."""
+        return self if self.temperature == 1 else self._once(self._at_temperature, 1.0)
 
-    def marginal(self, observed: Array) -> Runner:
-        return DistanceModel(self._model.marginal(observed))
+    def _at_temperature(self, temperature: float) -> Density:
+        return replace(self, temperature=temperature)
 
-    def nbytes(self) -> int:
-        return self._model.nbytes()
+    def _quickest(self, need: Need, needs_order: bool) -> Plan:
+        """Return a float64 plan of the Gaussians. ``needs_order`` if only the best class counts."""
+        gaussians, ranks_them = self.gaussians, needs_order and self.sizes is None
+        if self.df is not None and not (ranks_them and self._nearest_wins):
+            return (ranks_them and self._student_order) or self._student
+        if need is not Need.DENSITY and gaussians.posterior_plan:
+            return gaussians.posterior_plan
+        if self.sizes is None:
+            margin = _BEHIND_A_DEGREE * max(self.temperature - 1, 0)
+        elif self.temperature == 1 and len(gaussians.centre) >= _NARROWEST_PRUNED_MIXTURE:
+            margin = _BEHIND_LABEL if needs_order else _BEHIND_SUM
+        else:  # With a temperature, the search would judge a mixture by the wrong odds.
+            return gaussians.distance_plan
+        return cast(Plan, self._once(self._pruned, margin))
 
-
-# About how far a tempered deviance has to be behind, for its class to be pruned from a sum.
-_NEGLIGIBLE = 40.0
-# The log of the largest factor that a distance is given. Far beyond it, one could overflow.
-_LARGEST_STRETCH = 20.0
-# Taking a larger distance from a Gaussian's deviance would leave its constant off by over 1e-10.
-_LARGEST_SUBTRACTED = 1e6
-
-
-def calibrated(model: GaussianModel, df: float | None, temperature: float = 1.0) -> GaussianModel:
-    """Return the model with these tails and this temperature."""
-    if df is not None:
-        return StudentModel(model, temperature, df)
-    return model if temperature == 1 else TemperedModel(model, temperature)
-
-
-class TemperedModel(GaussianModel):
-    """Its plans give the log joint of ``gaussians``, divided by the temperature."""
-
-    df: float | None = None
-
-    def __init__(self, gaussians: GaussianModel, temperature: float) -> None:
-        super().__init__(
-            gaussians.means,
-            gaussians.covariance,
-            gaussians.log_priors,
-            gaussians.costs,
-            marginalizes=gaussians.marginalizes,
-            nan_advice=gaussians.nan_advice,
-        )
-        self.gaussians, self.temperature = gaussians, temperature
-
-    def with_parameters(self, means: Floats, covariance: Covariance) -> GaussianModel:
-        moved = self.gaussians.with_parameters(means, covariance)
-        return calibrated(moved, self.df, self.temperature)
-
-    def plans(self, need: Need, single: bool) -> Iterator[Plan | None]:
-        if need is Need.LABELS and self.costs is None:
-            return self._label_plans(single)
-        return super().plans(need, single)
-
-    def _label_plans(self, single: bool) -> Iterator[Plan | None]:
-        return self.gaussians.plans(Need.LABELS, single)
+    def _pruned(self, margin: float) -> Plan:
+        plan = self.gaussians.distance_plan
+        form = self.gaussians.covariance.pruned(plan.form, plan.bias, margin)
+        return plan if form is plan.form else replace(plan, form=form)
 
     def _finished(self, plan: Plan) -> Plan:
-        return tempered(super()._finished(plan), self.temperature)
+        gaussians = self.gaussians
+        offsets, possible = gaussians.means - plan.centre, np.isfinite(gaussians.log_priors)
+        plan = replace(plan, form=gaussians.covariance.within_support(plan.form, offsets, possible))
+        return self._of_classes(plan) if self.sizes is None else plan
+
+    def _screens(self, plan: Plan) -> Screens:
+        # No reference leads back here, so the memory is freed as soon as the model is dropped.
+        gaussians, df = self.gaussians, self.df
+
+        def draw(n: int, generator: np.random.Generator) -> Floats:
+            return gaussians.sample(n, generator, df)[0]
+
+        return Screens(self.backend, plan, gaussians.centre, gaussians.spread, draw)
+
+    def _folded(self, plan: Plan) -> Plan:
+        precise = plan.precise and self._once(self._folded, plan.precise)
+        return replace(self._of_classes(plan), precise=precise)
+
+    def _of_classes(self, plan: Plan) -> Plan:
+        if self.sizes is None:
+            return tempered(replace(plan, costs=self.costs), self.temperature)
+        return folded_and_tempered(plan, self.sizes, self.costs, self.temperature)
+
+    # Student's t.
 
     @cached
-    def _density_plan(self) -> Plan:
-        plan, margin = self.gaussians._density_plan, _NEGLIGIBLE * (self.temperature - 1)
-        if isinstance(form := plan.form, forms.Pruned) and not pays_to_prune(
-            self.backend, form.inner, self.covariance.matrices(), form.bias, max(margin, 0)
-        ):
-            plan = replace(plan, form=form.inner)
-        return tempered(plan, self.temperature)
-
-    @cached
-    def gap_plans(self) -> GapPlans | None:
-        plans, temperature = self._untempered_gap_plans(), self.temperature
-        return plans and replace(
-            plans, lower=cache(lambda t: tempered(plans.lower(t), temperature))
-        )
-
-    def _untempered_gap_plans(self) -> GapPlans | None:
-        return self.gaussians.gap_plans
+    def _student(self) -> Plan:
+        plan, ranks, df = self.gaussians.distance_plan, self.gaussians.covariance.ranks, self.df
+        assert df is not None
+        bias = plan.bias - 2 * student_constants(df, ranks)
+        form = forms.Student(plan.form, df, np.full(len(bias), df + ranks))
+        return Plan(form, plan.centre, bias - bias.min(), float(plan.offset - bias.min() / 2))
 
     @property
-    def distances(self) -> Runner:
-        return self.gaussians.distances
-
-    def to_distances(self, scores: Array, freedom: Array) -> Array:
-        """Return the squared distances, over ``freedom`` features, that give these raw scores."""
-        return scores * self.temperature
-
-
-class StudentModel(TemperedModel):
-    """The means are the centres of Student-t densities, and the covariances their scales."""
-
-    df: float
-    _posterior_plan = None  # Nothing cancels between the classes.
-
-    def __init__(self, gaussians: GaussianModel, temperature: float, df: float) -> None:
-        super().__init__(gaussians, temperature)
-        self.df = df
+    def _nearest_wins(self) -> bool:
+        bias = self.gaussians.constants[0]
+        return self.gaussians.is_shared and not bias[bias < np.inf].any()
 
     @cached
-    def _constants(self) -> tuple[Floats, float]:
-        bias, offset = self.gaussians._constants
-        bias = bias - 2 * student_constants(self.df, self.covariance.ranks)
-        return bias - bias.min(), float(offset - bias.min() / 2)
-
-    @cached
-    def _powers(self) -> Floats:
-        return np.full(len(self.means), self.df + self.covariance.ranks)
-
-    @cached
-    def _density_plan(self) -> Plan:
-        plan = self.distance_plan
-        return self._finished(replace(plan, form=forms.Student(plan.form, self.df, self._powers)))
-
-    def _label_plans(self, single: bool) -> Iterator[Plan | None]:
-        bias = self._constants[0]
-        if self.is_shared and not bias[bias < np.inf].any():  # The nearest class wins.
-            yield from super()._label_plans(single)
-        else:
-            yield self._label_screens.first(Need.LABELS, single)
-
-    @cached
-    def _label_screens(self) -> Screens:
+    def _student_order(self) -> Plan | None:
         """The class of least p log(df + D) + bias has the least (df + D) exp(bias / p).
 
         That is a Gaussian's deviance, which needs no logarithm and can be pruned.
         """
-        plan, possible = self.distance_plan, np.isfinite(self.log_priors)
-        exponents = np.where(possible, plan.bias, 0) / self._powers
-        suits = not self.covariance.has_support and exponents.max() < _LARGEST_STRETCH
-        if not (suits and (form := stretched(plan.form, np.exp(exponents)))):
-            return self._density_screens
-        bias = np.where(possible, self.df * np.expm1(exponents), np.inf)
-        if isinstance(pruned := self.gaussians._density_plan.form, forms.Pruned):
+        plan, student = self._student, cast(forms.Student, self._student.form)
+        possible = np.isfinite(plan.bias)
+        exponents = np.where(possible, plan.bias, 0) / student.powers
+        suits = not self.gaussians.covariance.has_support and exponents.max() < _LARGEST_STRETCH
+        if not (suits and (form := stretched(student.inner, np.exp(exponents)))):
+            return None
+        bias = np.where(possible, student.df * np.expm1(exponents), np.inf)
+        if isinstance(pruned := self._once(self._pruned, 0.0).form, forms.Pruned):
             form = replace(pruned, inner=cast(forms.Triangular, form), bias=bias)
-        return self._screens(Plan(form, plan.centre, bias))
+        return Plan(form, plan.centre, bias)
 
-    def _untempered_gap_plans(self) -> GapPlans | None:
-        plans, active = self.gaussians.gap_plans, self.covariance.active
-        return plans and GapPlans(partial(_with_gaps, plans, self.df, active), plans.break_even / 2)
+    def to_distances(self, raw: Array, freedom: Array) -> Array:
+        """Return the squared distances, over ``freedom`` features, that give these raw scores."""
+        if self.df is None:
+            return raw * self.temperature
+        return np.asarray(self.df * np.expm1(raw * (self.temperature / (self.df + freedom))))
 
-    def to_distances(self, scores: Array, freedom: Array) -> Array:
-        return np.asarray(self.df * np.expm1(scores * (self.temperature / (self.df + freedom))))
+    # Missing features.
 
-    def sample(
-        self, n: int, generator: np.random.Generator | np.random.RandomState
-    ) -> tuple[Floats, Array]:
-        X, codes = super().sample(n, generator)
-        X -= self.means[codes]
-        X *= np.sqrt(self.df / generator.chisquare(self.df, (n, 1)))
-        X += self.means[codes]
-        return X, codes
+    def marginal(self, observed: Array) -> Density:
+        return replace(self, gaussians=self.gaussians.marginal(observed))
+
+    def nbytes(self) -> int:
+        return 4 * (self.gaussians.means.nbytes + self.gaussians.covariance.nbytes)
+
+    @cached
+    def gap_plans(self) -> GapPlans | None:
+        if (plans := self.gaussians.gap_plans) is None:
+            return None
+        if self.df is not None:
+            lower = partial(_student_with_gaps, plans, self.df, self.gaussians.covariance.active)
+            plans = GapPlans(lower, plans.break_even / 2)
+        of_classes = cache(replace(self)._of_classes)  # A copy's, so that nothing leads back here.
+        return replace(plans, lower=cache(lambda terms: of_classes(plans.lower(terms))))
+
+    def observed_ranks(self, rows: Floats, owners: Array) -> Array:
+        """Return the rank of each row's covariance ``owners`` over the features that it has."""
+        gaps, covariance = np.isnan(rows), self.gaussians.covariance
+        if not covariance.has_support:
+            return np.asarray((~gaps & covariance.active).sum(axis=1))
+        patterns, kinds = np.unique(gaps, axis=0, return_inverse=True)  # Some may be redundant.
+        marginals = (cast(Density, self._cached_marginal(each)) for each in patterns)
+        return np.array([m.gaussians.covariance.ranks for m in marginals])[kinds.ravel(), owners]
+
+    @cached
+    def discriminant_scores(self) -> LinearScores:
+        """``x' S^-1 m - m' S^-1 m / 2 + log p`` of shared Gaussians, evaluated about the centre."""
+        gaussians, copy = self.gaussians, replace(self)
+        covariance, centre = gaussians.covariance, gaussians.centre
+        (slopes, intercepts), common = gaussians.centred_terms, covariance.solve(0, centre[None])[0]
+        origin, bias = np.zeros_like(common), -2 * gaussians.log_priors
+        return LinearScores(
+            self.backend,
+            slopes + common,
+            intercepts + np.einsum("j,j", common, centre) / 2,
+            centre,
+            gaussians.spread,
+            (lambda seen: copy.marginal(seen).discriminant_scores) if self.marginalizes else None,
+            self.nan_advice,
+            _linear_gap_plans(covariance, gaussians.means, origin, bias),
+        )
 
 
-def _with_gaps(gaussians: GapPlans, df: float, active: Array, terms: Terms) -> Plan:
+def _student_with_gaps(gaussians: GapPlans, df: float, active: Array, terms: Terms) -> Plan:
     """Return the plan of Student's t for rows with any gaps, from those of the Gaussians."""
     plan = gaussians.lower(Terms.DISTANCES)
     whole = None if terms == Terms.DISTANCES else gaussians.lower(Terms.DENSITIES).form
@@ -446,114 +345,102 @@ def _with_gaps(gaussians: GapPlans, df: float, active: Array, terms: Terms) -> P
     return replace(plan, form=form)
 
 
-# About how far a component's deviance has to be behind, for it to be pruned.
-_BEHIND_LABEL, _BEHIND_SUM = 18.0, 100.0
-# Several components of a class run to the end, so narrower rows are quicker in a screen.
-_NARROWEST_PRUNED = 64
+class Nearness(Density):
+    """Its raw scores are the squared distances to each class's nearest Gaussian.
 
-
-class MixtureModel(Runner):
-    """Class k is the sum of the next ``sizes[k]`` of the ``components``.
-
-    The prior of a component is that of its class, times its weight there.
+    They heed no support, no tails and no temperature.
     """
 
-    def __init__(
-        self, components: GaussianModel, sizes: Array, costs: Floats | None = None
-    ) -> None:
-        super().__init__(
-            components.backend,
-            marginalizes=components.marginalizes,
-            nan_advice=components.nan_advice,
-        )
-        self.components, self.sizes, self.costs = components, sizes, costs
-        self.covariance = components.covariance
-        self._plans: dict[Plan, Plan] = {}
-        self._pays_to_prune: dict[float, bool] = {}
+    @classmethod
+    def of(cls, density: Density) -> Nearness:
+        """Return the distances of a density."""
+        marginalizes, advice = density.marginalizes, density.nan_advice
+        return cls(density.gaussians, density.sizes, marginalizes=marginalizes, nan_advice=advice)
 
-    def plans(self, need: Need, single: bool) -> Iterator[Plan | None]:
-        if need is Need.LABELS and isinstance(self.components, StudentModel):
-            need = Need.POSTERIORS  # Its plans for labels keep only the order of the components.
-        for plan in filter(None, self.components.plans(need, single)):
-            if isinstance(plan.form, Pruned) and not self._prunes(plan.form, need):
-                yield self._of_classes(self.components.unpruned_screens.first(need, single))
-            else:
-                yield self._of_classes(plan)
-
-    def _prunes(self, form: Pruned, need: Need) -> bool:
-        """Return whether pruning still pays, when the components that are nearly best add up."""
-        if len(form.pooled) < _NARROWEST_PRUNED:
-            return False
-        margin = _BEHIND_LABEL if need is Need.LABELS and self.costs is None else _BEHIND_SUM
-        if margin not in self._pays_to_prune:
-            pays = pays_to_prune(
-                self.backend, form.inner, self.covariance.matrices(), form.bias, margin
-            )
-            self._pays_to_prune[margin] = pays
-        return self._pays_to_prune[margin]
-
-    @property
-    def gap_plans(self) -> GapPlans | None:
-        if (theirs := self.components.gap_plans) is None:
-            return None
-        return GapPlans(lambda terms: self._of_classes(theirs.lower(terms)), theirs.break_even)
+    def plans(self, need: Need, single: bool) -> Iterator[Plan]:
+        plan = self.gaussians.distance_plan
+        if self.sizes is not None:
+            yield self._once(self._of_classes, plan)
+        else:
+            yield self._once(self._screens, plan).first(need, single) if single else plan
 
     def _of_classes(self, plan: Plan) -> Plan:
-        if plan not in self._plans:
-            precise = plan.precise and self._of_classes(plan.precise)
-            self._plans[plan] = replace(self._fold(plan), precise=precise)
-        return self._plans[plan]
+        if self.sizes is None:
+            return plan
+        form = forms.Mixture(plan.form, self.sizes, np.zeros_like(plan.bias), nearest=True)
+        return Plan(form, plan.centre, np.zeros(len(self.sizes)))
 
-    def _fold(self, plan: Plan) -> Plan:
-        return folded(plan, self.sizes, self.costs)
 
-    def marginal(self, observed: Array) -> MixtureModel:
-        return type(self)(self.components.marginal(observed), self.sizes, self.costs)
+class Fisher:
+    """The directions V (r, d) that best separate shared Gaussians, with V S V' = I.
 
-    def observed_ranks(self, rows: Floats, owners: Array) -> Array:
-        """Return the number of features that count in each row, which is the same for any class."""
-        return self.components.observed_ranks(rows, owners)
+    r is the least of ``rank``, K - 1 and the dimension of the covariance.
+    """
 
-    def nbytes(self) -> int:
-        return self.components.nbytes()
+    def __init__(self, density: Density, n_classes: int, rank: int | None) -> None:
+        self._density, gaussians = density, density.gaussians
+        priors, means = np.exp(gaussians.log_priors), gaussians.means
+        self.centre = gaussians.centre + np.einsum("k,kj->j", priors, means - gaussians.centre)
+        whitener = cast(FullCovariance, gaussians.covariance).whiteners[0]
+        whitener = whitener[whitener.any(axis=1)]
+        whitened = (means - self.centre) @ whitener.T
+        _, lengths, axes = np.linalg.svd(whitened * np.sqrt(priors)[:, None], full_matrices=False)
+        r = min(n_classes - 1, len(whitener), rank or n_classes)
+        directions = axes[:r] @ whitener
+        largest = directions[np.arange(r), np.abs(directions).argmax(axis=1)]
+        self.directions: Floats = directions * np.sign(largest)[:, None]
+        variances = lengths**2
+        self.explained_variance_ratio: Floats = variances[:r] / (variances.sum() or 1.0)
 
     @cached
-    def distances(self) -> Runner:
-        """The model whose raw scores are the squared distances to the nearest components."""
-        return _Nearest(cast(GaussianModel, self.components.distances), self.sizes)
+    def _loadings(self) -> Floats:
+        """V S: the covariances between the scores and the features."""
+        return np.asarray(self.directions @ self._density.gaussians.covariance.matrices()[0])
 
-    def sample(self, n: int, generator: Any) -> tuple[Floats, Array]:
-        """Return n rows drawn from the model, and their class codes."""
-        X, drawn = self.components.sample(n, generator)
-        return X, owners_of(self.sizes)[drawn]
+    @cached
+    def scores(self) -> LinearScores:
+        """The runner whose log joint is the Fisher scores. There has to be a direction."""
+        covariance, gap_plans = self._density.gaussians.covariance, None
+        if self._density.marginalizes:
+            bias = np.zeros(len(self.directions))
+            gap_plans = _linear_gap_plans(
+                covariance, self._loadings, self.centre, bias, Terms.PRODUCTS
+            )
+        return self._projection(self.directions, covariance, gap_plans)
+
+    def _projection(
+        self, directions: Floats, covariance: Covariance, gap_plans: GapPlans | None = None
+    ) -> LinearScores:
+        def marginal(observed: Array) -> LinearScores:
+            # The scores of the row whose gaps hold their regression on the observed features.
+            part = covariance.marginal(observed)
+            return self._projection(part.solve(0, self._loadings), part)
+
+        return LinearScores(
+            covariance.backend,
+            directions,
+            np.zeros(len(directions)),
+            self.centre,
+            marginal=marginal if self._density.marginalizes else None,
+            nan_advice=self._density.nan_advice,
+            gap_plans=gap_plans,
+        )
+
+    def reduced(self) -> Gaussians:
+        """Return the Gaussians with their means moved into the span of the directions."""
+        gaussians = self._density.gaussians
+        scores = (gaussians.means - self.centre) @ self.directions.T
+        return replace(gaussians, means=self.centre + scores @ self._loadings)
 
 
-class TemperedMixture(MixtureModel):
-    """Its plans give the log joint of ``mixture``, divided by the temperature."""
-
-    def __init__(self, mixture: MixtureModel, temperature: float) -> None:
-        super().__init__(mixture.components, mixture.sizes, mixture.costs)
-        self.mixture, self.temperature = mixture, temperature
-
-    def plans(self, need: Need, single: bool) -> Iterator[Plan | None]:
-        if need is Need.LABELS and self.costs is None:
-            return self.mixture.plans(need, single)
-        return super().plans(need, single)
-
-    def _prunes(self, form: Pruned, need: Need) -> bool:
-        return False  # The search would judge by the odds without the temperature.
-
-    def _fold(self, plan: Plan) -> Plan:
-        return folded_and_tempered(plan, self.sizes, self.costs, self.temperature)
-
-    def marginal(self, observed: Array) -> MixtureModel:
-        return TemperedMixture(self.mixture.marginal(observed), self.temperature)
-
-
-class _Nearest(MixtureModel):
-    def plans(self, need: Need, single: bool) -> Iterator[Plan]:
-        yield self._of_classes(self.components.distance_plan)
-
-    def _fold(self, plan: Plan) -> Plan:
-        form = Mixture(plan.form, self.sizes, np.zeros_like(plan.bias), nearest=True)
-        return Plan(form, plan.centre, np.zeros(len(self.sizes)))
+def _linear_gap_plans(
+    covariance: Covariance,
+    means: Floats,
+    centre: Floats,
+    bias: Floats,
+    terms: Terms = Terms.DISCRIMINANTS,
+) -> GapPlans | None:
+    """Return the plans whose log joint has these terms alone, of x less the ``centre``."""
+    plan = cache(lambda: Plan(covariance.gap_form(means, terms), centre, bias))
+    break_even = covariance.gap_break_even(len(means))
+    return GapPlans(lambda _: plan(), break_even) if break_even else None

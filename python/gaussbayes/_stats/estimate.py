@@ -89,6 +89,14 @@ class Estimate:
     borrowed: Array  # (m,): the classes that had no covariance of their own
 
 
+class FourthPowers(NamedTuple):
+    """What Ledoit-Wolf shrinkage took from the rows, and the settings that it holds for."""
+
+    sums: Floats
+    shared_cov: bool
+    shrinkage_target: str
+
+
 class Wholes(NamedTuple):
     """For Gaussians that are components of classes, what they take from those.
 

@@ -5,7 +5,6 @@ Arrays have the rows along their last axis, which is 1 where all rows share a va
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from .._engine.forms import Epilogue
 from .._engine.rows import BadRowError, Rows, as_dense
 from .._engine.running import Job, Runner
 from .._support import CHUNK_CELLS, Array, Floats, spans
+from .density import Density, Nearness, student_constants
 
 # Rows beyond these limits add less than the noise of a fit, so a sample of them is used.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 200_000, 1_000, 1 << 22
@@ -76,13 +76,6 @@ class Picked(NamedTuple):
                 error.row = int(self.rows[span][error.row])
                 raise
         return values
-
-
-def student_constants(df: float, freedom: Array) -> Floats:
-    """Return the log density of Student's t at its centre, less that of the Gaussian."""
-    distinct, positions = np.unique(freedom, return_inverse=True)
-    gammas = np.array([math.lgamma((df + q) / 2) - math.lgamma(df / 2) for q in distinct.tolist()])
-    return np.asarray((gammas - distinct / 2 * math.log(df / 2))[positions].reshape(freedom.shape))
 
 
 @dataclass(frozen=True)
@@ -151,3 +144,24 @@ class Evidence(NamedTuple):
     scores: Scores
     priors: Floats
     distances: Distances | None = None
+
+
+def scores_of(density: Density, picked: Picked, codes: Array, weights: Floats) -> Scores:
+    """Return the scores of the picked rows under each Gaussian of an uncalibrated density."""
+    gaussians, each = density.gaussians, replace(density, sizes=None, costs=None)
+    count, covariance = len(gaussians.means), gaussians.covariance
+    distances = picked.values(Nearness.of(each), Epilogue.RAW, count)
+    freedom = covariance.ranks[:, None]
+    if density.marginalizes and len(codes):
+        owners = np.arange(len(freedom))[:, None]
+        ranks = [each.observed_ranks(cells, owners) for _, cells in picked.parts()]
+        freedom = np.atleast_2d(np.hstack(ranks))
+    if covariance.has_support or (freedom != covariance.ranks[:, None]).any():
+        constants = picked.values(each, Epilogue.LOG_JOINT, count) + distances / 2
+    else:
+        bias, offset = gaussians.constants
+        constants = offset - bias[:, None] / 2
+    scores = Scores(codes, weights, distances, constants, freedom)
+    if density.sizes is None:
+        return scores
+    return replace(scores, owners=density.owners, n_classes=len(density.sizes))

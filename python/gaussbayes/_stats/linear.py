@@ -54,12 +54,6 @@ class LinearScores(Runner):
         """Return the intercepts of the same scores, measured from another centre."""
         return np.asarray(self.intercepts + np.einsum("kj,j->k", self.slopes, centre - self.centre))
 
-    def importances(self) -> Floats:
-        """Return each feature's share in the differences between the classes' scores."""
-        assert self._spread is not None
-        sizes = self.slopes[np.isfinite(self.intercepts)].std(axis=0) * self._spread
-        return np.asarray(sizes / (sizes.sum() or 1.0))
-
     def plans(self, need: forms.Need, single: bool) -> Iterator[forms.Plan]:
         relative = need is not forms.Need.DENSITY
         if relative not in self._screens:

@@ -7,25 +7,54 @@ from typing import Any, BinaryIO, TypeGuard, TypeVar
 
 import numpy as np
 
+from .._inputs.schema import Schema
+from .._models.base import Model
 from .._support import Array, TooLargeError, __version__
 from . import container
 from .arrays import ArrayReader, ArrayWriter
 from .records import RECORDS, Records
+from .upgrade import FORMAT_VERSION, upgrade
 from .values import decode, encode
 
-#: The newest version of the stored state that can be read, in pickles and model files alike.
-FORMAT_VERSION = 2
 SCHEMA = ("classes_", "n_features_in_", "feature_names_in_", "_column_labels")
 #: What a state holds of a fitted model. The rest is the estimator's arguments and settings.
 FITTED = (*SCHEMA, "_fit")
+#: What a state holds beside attributes. ``_changes`` are arguments that wait for the next fit.
+INTERNAL = ("_format", "_fit", "_changes")
 
 _T = TypeVar("_T")
 
 
+def schema_attributes(schema: Schema) -> dict[str, Any]:
+    """Return a schema as an estimator's attributes, without those that it lacks."""
+    return {name: part for name, part in zip(SCHEMA, schema, strict=True) if part is not None}
+
+
+def schema_of(attributes: Mapping[str, Any]) -> Schema:
+    """Return the schema that such attributes stand for."""
+    if lacking := [name for name in SCHEMA[:2] if name not in attributes]:
+        raise ValueError(f"The model lacks its attribute {lacking[0]}.")
+    return Schema(*map(attributes.get, SCHEMA))  # type: ignore[arg-type]
+
+
+def fitted_state(model: Model) -> dict[str, Any]:
+    """Return what a state holds of a model, beside its arguments."""
+    return {**schema_attributes(model.schema), "_fit": model.to_plain()}
+
+
+def model_from(
+    family: type[Model], state: Mapping[str, Any], arguments: Mapping[str, Any] | None = None
+) -> Model:
+    """Return the model in a state. By default its arguments are all the rest of that."""
+    if arguments is None:
+        arguments = {key: value for key, value in state.items() if key not in FITTED + INTERNAL}
+    return family.from_plain(state["_fit"], arguments, schema_of(state))
+
+
 def write(file: BinaryIO, estimator: str, state: Mapping[str, Any], records: Records) -> None:
     """Write an estimator's name and state. ``records`` are the objects that arguments may hold."""
-    state = dict(state)
-    version, arrays, encoded = state.pop("_format"), ArrayWriter(), {}
+    state = {key: value for key, value in state.items() if key != "_format"}
+    arrays, encoded = ArrayWriter(), {}
     _check_fitted_attributes(state)  # A program may have set one to what could not be loaded.
     for key, value in sorted(state.items()):
         try:
@@ -37,7 +66,7 @@ def write(file: BinaryIO, estimator: str, state: Mapping[str, Any], records: Rec
                 "pickle."
             ) from None
     header = {"estimator": estimator, "written_by": __version__, "state": encoded}
-    container.write(file, version, header, arrays.blocks)
+    container.write(file, FORMAT_VERSION, header, arrays.blocks)
 
 
 def read(
@@ -56,7 +85,8 @@ def read(
         }
         arrays.require_all_taken()
         _check_fitted_attributes(state)
-        return rebuild(header["estimator"], {**state, "_format": version})
+        estimator = header["estimator"]
+        return rebuild(estimator, upgrade(estimator, {**state, "_format": version}))
     except (ImportError, TooLargeError):
         raise
     except Exception as error:  # A checksum proves nothing about who wrote the file.

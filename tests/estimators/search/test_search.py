@@ -200,9 +200,9 @@ def test_wide_rows_give_the_evidence_that_the_matrices_would(monkeypatch):
     (X, y), weights = blobs(30, 40, apart=3), np.arange(30) % 3 + 0.5
     X += np.random.default_rng(1).normal(0, 5, (30, 1))
     monkeypatch.setattr(race, "single_gaussians", lambda _: [Candidate(1, True, shrinkage=0.2)])
-    thin = Search(n_components=1).fit(X, y, weights / 2)._fitted().calibration
+    thin = Search(n_components=1).fit(X, y, weights / 2)._current().calibration
     monkeypatch.setattr(Trials, "_is_thin", lambda *_: False)
-    whole = Search(n_components=1).fit(X, y, weights / 2)._fitted().calibration
+    whole = Search(n_components=1).fit(X, y, weights / 2)._current().calibration
     assert thin.temperature == pytest.approx(whole.temperature, rel=1e-4)
     assert_allclose(thin.rejection.distance, whole.rejection.distance, rtol=1e-4)
     assert_allclose(thin.rejection.relative, whole.rejection.relative, atol=1e-2)

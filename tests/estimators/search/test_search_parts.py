@@ -44,7 +44,7 @@ def test_a_path_gives_the_textbook_scores_of_each_shrinkage(pooling, target):
     padded = np.c_[X, np.full(len(X), 7.0)]  # A constant feature changes nothing.
     structure = {"shared_cov": True} if pooling == 1 else {"pooling": pooling}
     model = GaussianBayesClassifier(**structure, shrinkage_target=target)
-    fit, shrinkages = model.fit(padded[20:], y[20:], w[20:])._fitted(), np.array([0, 0.01, 0.9])
+    fit, shrinkages = model.fit(padded[20:], y[20:], w[20:])._current(), np.array([0, 0.01, 0.9])
     path = path_scores(fit, shrinkages, Sample(padded[:20], y[:20], w[:20], 3), BlasMap(2), None)
     for s, scores in zip(shrinkages, path, strict=True):
         expected = textbook_log_joint(X[20:], y[20:], w[20:], X[:20], pooling, s, target)
@@ -57,7 +57,7 @@ def test_a_path_needs_only_the_rows_when_features_outnumber_them(target):
     Z, (X, y, w) = Sample(X[:9], y[:9], w[:9], 3), (X[9:], y[9:], w[9:])
     model = GaussianBayesClassifier(True, True, shrinkage_target=target).fit(X, y, w)
     residuals = (X - model.means_[y]) * np.sqrt(w / w.sum())[:, None]
-    path = path_scores(model._fitted(), np.array([0.03, 0.5]), Z, BlasMap(1), residuals)
+    path = path_scores(model._current(), np.array([0.03, 0.5]), Z, BlasMap(1), residuals)
     for s, scores in zip([0.03, 0.5], path, strict=True):
         expected = textbook_log_joint(X, y, w, Z.X, 1, s, target, ridge=s * 1e-6)
         assert_allclose(scores.log_joint(), expected, rtol=1e-8)
@@ -113,7 +113,7 @@ def test_the_margins_are_those_of_scipys_densities(has_gaps):
     model = GaussianBayesClassifier(missing="marginalize").fit(X[40:], y[40:])
     X, y, w = X[:40], y[:40], w[:40]
     X[: 20 * has_gaps, 1] = np.nan
-    record = Record(True).with_rows(model._fitted().scores(Sample(X, y, w, 5), None))
+    record = Record(True).with_rows(model._current().scores(Sample(X, y, w, 5)))
     for margins, law in zip(
         record.margins, [multivariate_normal, partial(multivariate_t, df=8)], strict=True
     ):

@@ -1,1 +1,0 @@
-"""The scikit-learn estimators. They validate, hold a model and map labels."""

@@ -1,3 +1,0 @@
-"""Pickles of format 1 may name this module, so it stays."""
-
-from .._support import TooLargeError as TooLargeError

@@ -1,1 +1,0 @@
-"""scikit-learn's numbers for its Gaussian classifiers, without importing it."""

@@ -1,0 +1,306 @@
+"""The models whose classes are made of Gaussians: one each, or several."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._engine.backend import Sample
+from .._engine.forms import Epilogue
+from .._engine.rows import Rows, as_dense, require_finite
+from .._engine.running import Job
+from .._stats.arguments import Settings, check_choice, log_of
+from .._stats.covariance import Covariance, Solution, structure_of
+from .._stats.density import Density, Gaussians, Nearness
+from .._stats.estimate import FourthPowers, Wholes, as_one_class, class_means
+from .._stats.evidence import Distances, Evidence, Picked, Scores, scores_of
+from .._stats.moments import Moments
+from .._support import (
+    Array,
+    Floats,
+    cached,
+    chunks,
+    class_names,
+    listed,
+    new_result,
+    public,
+    require_memory,
+    warn,
+)
+from .base import Model
+
+NAN_ADVICE = "Fit or refit with missing='marginalize' to use the observed features of such rows."
+# Beyond this squared distance, rounding it costs more than about 1e-10 of a log-probability.
+_REMOTE = 1e6
+
+
+@public
+class Classification(NamedTuple):
+    """What `GaussianBayesClassifier.classify` returns: arrays with one entry for each row."""
+
+    label: Array
+    probability: Array
+    mahalanobis: Array
+    log_density: Array
+    accepted: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DensityModel(Model):
+    """A model that solves ``moments``, a set for each Gaussian, into a `Density`."""
+
+    methods = frozenset(
+        {
+            *("predict_joint_log_proba", "predict_top_k", "estimate_priors"),
+            *("classify", "mahalanobis", "score_samples", "sample"),
+        }
+    )
+
+    fourth_powers: FourthPowers | None = None
+    from_rows: bool = True  # False if the parameters were given, and the weights mean nothing.
+
+    @cached
+    def settings(self) -> Settings:
+        """The arguments that shape the estimate, checked."""
+        arguments = {**self.arguments, **self.ordered}
+        return Settings.from_arguments(arguments, self.schema)
+
+    def _in_order(self) -> dict[str, Any]:
+        check_choice("dtype", self.arguments["dtype"], "auto", "float32", "float64")
+        structure_of(self.settings)
+        return {**self.given, "ridge": self.settings.ridge_argument}
+
+    def _estimates_like(self, other: Self) -> bool:
+        return self.settings.estimates_like(other.settings)
+
+    def result_type(self, rows: Rows) -> type:
+        if (dtype := self.arguments["dtype"]) == "auto":
+            return np.float32 if rows.dtype.char in "fe" else np.float64
+        return np.float32 if dtype == "float32" else np.float64
+
+    def complete_rows(self, sample: Sample) -> Sample:
+        """Give the rows that hold NaN the code -1, if such rows are allowed."""
+        if self.settings.missing == "raise" or not (gaps := self.backend.find_gaps(sample.X)).any():
+            return sample
+        if np.isinf(self.backend.survey_columns(sample.X)[:2]).any():
+            require_finite(sample.X, allow_nan=True)
+        return sample._replace(codes=np.where(gaps, np.int32(-1), sample.codes))
+
+    def _usable(self, sample: Sample, classes: Array, advice: str = "") -> Sample:
+        """Return the `complete_rows`, with a warning if those are not all."""
+        kept = self.complete_rows(sample)
+        if kept is not sample:
+            count, n = np.count_nonzero(kept.codes < 0), len(kept.codes)
+            problem = f"{count} of the {n} rows have missing values and are left out of the fit."
+            had, has = (
+                np.bincount(s.codes + 1, s.weights, len(classes) + 1)[1:] for s in (sample, kept)
+            )
+            lost = classes[(had > 0) & (has == 0)]
+            if self.statistics is not None:
+                lost = lost[~np.isin(lost, self.schema.classes[self.class_weights > 0])]
+            if len(lost):
+                problem += f" That is every row of {listed(class_names(lost))}."
+            warn(f"{problem} {advice}".rstrip())
+        return kept
+
+    # What the two families differ in.
+
+    @property
+    def moments(self) -> Moments:
+        """The moments of each Gaussian."""
+        raise NotImplementedError
+
+    @property
+    def sizes(self) -> Array | None:
+        """How many Gaussians each class owns, unless it is one."""
+        return None
+
+    @property
+    def _wholes(self) -> Wholes | None:
+        return None
+
+    @property
+    def _shares(self) -> Floats:
+        """The prior of each Gaussian."""
+        return self.priors
+
+    @property
+    def deciding(self) -> Density:
+        """The uncalibrated density that gives the posteriors."""
+        return self.uncalibrated
+
+    # Solving.
+
+    @cached
+    def solution(self) -> Solution:
+        """The factored covariances. An error here leaves the statistics as they are."""
+        structure, wholes = structure_of(self.settings), self._wholes
+        names = wholes.names if wholes else class_names(self.schema.classes)
+        _ = self.priors  # Raises if there is nothing to fit.
+        solution = structure.solve(
+            self.backend, self.moments, names, self.schema.feature_names, self.fourth_powers, wholes
+        )
+        if self.warns:
+            solution.warn(structure, self.moments, self.schema.columns, self.from_rows)
+        return solution
+
+    @cached
+    def uncalibrated(self) -> Density:
+        """The density of Gaussians as they were estimated."""
+        gaussians = Gaussians(
+            class_means(self.moments), self.solution.covariance, log_of(self._shares)
+        )
+        marginalizes = self.settings.missing != "raise"
+        return Density(
+            gaussians, self.sizes, self.costs, marginalizes=marginalizes, nan_advice=NAN_ADVICE
+        )
+
+    @cached
+    def density(self) -> Density:
+        df = self.calibration.df
+        return self.uncalibrated if df is None else replace(self.uncalibrated, df=df)
+
+    @cached
+    def posterior(self) -> Density:
+        temperature, df = self.calibration.temperature, self.calibration.df
+        if temperature == 1 and self.deciding is self.uncalibrated:
+            return self.density
+        return replace(self.deciding, df=df, temperature=temperature)
+
+    @cached
+    def distances(self) -> Density:
+        """What gives the squared distance to each class, as its raw score."""
+        return Nearness.of(self.uncalibrated)
+
+    @cached
+    def background(self) -> Density:
+        """What gives the squared distance to one Gaussian of all the rows, as its raw score."""
+        moments = as_one_class(self.backend, self.moments, None if self.from_rows else self.priors)
+        settings = self.settings
+        if settings.shrinkage == "ledoit_wolf":  # Its own would need the rows.
+            settings = replace(settings, shrinkage=float(self.solution.estimate.shrinkage.mean()))
+        solution = structure_of(settings).solve(self.backend, moments, ["all rows"], None)
+        gaussians = Gaussians(moments.means, solution.covariance, np.zeros(1))
+        return replace(self.distances, gaussians=gaussians, sizes=None)
+
+    def covariance_with_room(self) -> Covariance:
+        """Return the covariance, unless its matrices would not fit in memory."""
+        count, d = self.solution.covariance.variances.shape
+        what = f"{count:,} matrices of {d:,} x {d:,}"
+        require_memory(8.0 * count * d * d, what, "vars_ holds the variances alone.")
+        return self.solution.covariance
+
+    # Held-out rows.
+
+    def _picked(self, held_out: Sample) -> tuple[Picked, Array, Floats]:
+        return Picked.labelled(held_out, len(self.moments.weights), self.arguments["n_jobs"])
+
+    def scores(self, held_out: Sample) -> Scores:
+        return scores_of(self.deciding, *self._picked(held_out))
+
+    def evidence(self, held_out: Sample) -> Evidence:
+        rows = self._picked(held_out)
+        scores = whole = scores_of(self.deciding, *rows)
+        if self.deciding is not self.uncalibrated:
+            whole = scores_of(self.uncalibrated, *rows)
+        to_classes, freedom = whole.distances, whole.freedom
+        assert freedom is not None
+        if self.sizes is not None:  # Every component has the same freedom.
+            to_classes = np.minimum.reduceat(to_classes, np.cumsum(self.sizes) - self.sizes)
+            freedom = freedom[:1]
+        to_all = rows[0].values(self.background, Epilogue.RAW, 1)[0]
+        return Evidence(scores, self.priors, Distances(to_classes, to_all, freedom, self.costs))
+
+    # Each row's decision, with rejection of the rows that no class explains.
+
+    def classify(self, X: Rows, reject: float | None, relative: bool) -> Classification:
+        """Label the rows, and refuse those in the outer ``reject`` of their class."""
+        n, classes, posterior = X.shape[0], self.schema.classes, self.posterior
+        limits = None if reject is None else self._limits(reject, relative)
+        labels, values = new_result((n,), classes.dtype), new_result((3, n), self.result_type(X))
+        self.run(posterior, Epilogue.CLASSIFY, X, values.T, labels)
+        probability, distance, log_density = values
+
+        # Distances and densities ignore the rank. Below a temperature of 1, a class that was pruned
+        # from the posteriors may still count in the density.
+        is_reduced = self.deciding is not self.uncalibrated
+        if is_reduced or posterior.temperature < 1:
+            self.run(self.density, Epilogue.LOG_DENSITY, X, log_density, None)
+        if is_reduced or self.sizes is not None or self.solution.covariance.has_support:
+            for span in chunks(n, len(classes)):
+                to_each = self._raw(self.distances, X, span, len(classes))
+                codes = classes.searchsorted(labels[span])
+                distance[span] = to_each[np.arange(len(codes)), codes]
+        elif posterior is not self.uncalibrated:
+            for span, freedom in self._freedom(X, labels):
+                distance[span] = posterior.to_distances(distance[span], freedom)
+
+        remote = _REMOTE * min(posterior.temperature, 1)
+        if self.settings.shared_cov and distance.max(initial=0) > remote:
+            for span in chunks(n, X.shape[1] + len(classes)):
+                if len(rows := np.flatnonzero(distance[span] > remote)):
+                    labels[span][rows], probability[span][rows] = self._decide(X[span][rows])
+
+        accepted = np.ones(n, dtype=bool)
+        if limits is not None:
+            # A row that ties with a calibration row must not be refused for its rounding.
+            has_quantiles = self.calibration.rejection is not None
+            rounding = np.sqrt(np.finfo(values.dtype).eps) * has_quantiles
+            for span, freedom in self._freedom(X, labels):
+                sizes = distance[span] * (1 - rounding)
+                if relative:
+                    sizes -= self._raw(self.background, X, span, 1)[:, 0]
+                accepted[span] = sizes <= limits[freedom]
+                if posterior.marginalizes and not freedom.all():
+                    accepted[span] &= ~self._has_no_features(as_dense(X[span]))
+        return Classification(labels, probability, distance, log_density, accepted)
+
+    def _raw(self, distances: Density, X: Rows, span: slice, width: int) -> Array:
+        return self.values(distances, Epilogue.RAW, X[span], width)
+
+    def _decide(self, X: Rows) -> tuple[Array, Array]:
+        """Return labels and their probabilities from the linear scores of a shared model.
+
+        Far from every class the distances are nearly equal, and their differences are rounded away.
+        """
+        n, K, n_jobs = X.shape[0], len(self.schema.classes), self.arguments["n_jobs"]
+        codes, posteriors = np.empty(n, np.intp), np.empty((n, K))
+        self.posterior.run(
+            Job(Epilogue.LABELS, None, codes, np.arange(K, dtype=np.intp), n_jobs), X
+        )
+        self.posterior.run(Job(Epilogue.PROBABILITIES, posteriors, None, None, n_jobs), X)
+        return self.schema.classes[codes], posteriors[np.arange(n), codes]
+
+    def _limits(self, share: float, relative: bool) -> Floats:
+        """Return the largest distance that is accepted, for 0 to d degrees of freedom."""
+        rejection, freedom = self.calibration.rejection, np.arange(1, self.schema.n_features + 1)
+        if relative and rejection is None:
+            raise ValueError("by='relative' has no limits until calibrate has seen some rows.")
+        if share == 0:
+            limits = np.full(len(freedom), np.inf)
+        elif rejection is None:
+            from scipy.special import chdtri
+
+            limits = chdtri(freedom, share)
+        else:
+            limits = rejection.limits(share, relative, freedom)
+        return np.r_[np.inf, limits]  # A class that is one point has nothing to hold against a row.
+
+    def _freedom(self, X: Rows, labels: Array) -> Iterator[tuple[slice, Array]]:
+        """Yield spans of rows, and the degrees of freedom of each distance, or of all of them."""
+        density, covariance, classes = self.density, self.solution.covariance, self.schema.classes
+        ranks = covariance.ranks
+        is_own = covariance.has_support and len(ranks) > 1  # Only pseudo-inverses differ in rank.
+        for span in chunks(len(labels), X.shape[1] if density.marginalizes else 1):
+            owners = classes.searchsorted(labels[span]) if is_own else np.zeros(1, np.intp)
+            if density.marginalizes:
+                yield span, density.observed_ranks(as_dense(X[span]), owners)
+            else:
+                yield span, ranks[owners]
+
+    def _has_no_features(self, rows: Floats) -> Array:
+        gaps, active = np.isnan(rows), self.solution.covariance.active
+        return np.asarray(gaps.any(axis=1) & (gaps | ~active).all(axis=1))

@@ -1,0 +1,1 @@
+"""The scikit-learn estimators. Each holds its arguments and a `Model`."""

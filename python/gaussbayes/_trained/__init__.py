@@ -1,1 +1,0 @@
-"""Trained models, apart from scikit-learn: how they score, learn and are stored."""
