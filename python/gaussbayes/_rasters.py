@@ -19,8 +19,9 @@ import numpy as np
 from ._batches import Batch
 from ._engine.rows import BadRowError
 from ._engine.threads import thread_count
+from ._models.base import Model
+from ._scoring import TrainedModel
 from ._support import Array, class_names, listed, new_result, spans, warn
-from ._trained.model import TrainedModel
 
 # A slab is searched for gaps and then scored while it is still in the cache.
 _SLAB_CELLS = 1 << 20
@@ -135,7 +136,7 @@ def _with_nan(rows: Array, gaps: Array) -> Array:
 # Maps.
 
 #: Given a model, returns the function that takes rows, and fills an array for each layer.
-Task = Callable[[Any], Callable[..., None]]
+Task = Callable[[TrainedModel], Callable[..., None]]
 
 
 class Layer(NamedTuple):
@@ -147,19 +148,18 @@ class Layer(NamedTuple):
     refusal: str = ""  # Why the fill cannot be used, if it cannot.
 
 
-def by_position(model: TrainedModel, **arguments: Any) -> Any:
-    """Return the model that takes its bands without names, with other arguments for scoring."""
-    schema = model._schema._replace(feature_names=None, column_labels=None)
-    return replace(model, _schema=schema, _arguments={**model._arguments, **arguments})
+def by_position(model: Model) -> TrainedModel:
+    """Return what scores a model's bands without their names."""
+    return TrainedModel(model.with_schema(feature_names=None, column_labels=None))
 
 
-def draw(model: TrainedModel, image: Image, task: Task, layers: Sequence[Layer]) -> list[Array]:
+def draw(model: Model, image: Image, task: Task, layers: Sequence[Layer]) -> list[Array]:
     """Return a map for each layer, with any width along its last axis."""
     maps = [_new_map(layer, image) for layer in layers]
-    slabs, marginalizes = list(image.slabs()), model._fit.posterior_model.marginalizes
+    slabs, marginalizes = list(image.slabs()), model.posterior.marginalizes
     # Threads take whole slabs, so that they share the search for gaps too.
-    workers = min(thread_count(model._arguments["n_jobs"]), len(slabs))
-    compute = task(by_position(model, n_jobs=1) if workers > 1 else by_position(model))
+    workers = min(thread_count(model.arguments["n_jobs"]), len(slabs))
+    compute = task(by_position(model.with_params(n_jobs=1) if workers > 1 else model))
 
     # Unless a model marginalises, a first attempt takes the cells as they are: it fails on NaN, and
     # so finds that at no cost, and an integer that stands for no data hardly ever troubles it.

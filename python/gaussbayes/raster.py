@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import numbers
 import operator
 import os
@@ -16,7 +15,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ._batches import fit_batches
-from ._model.gaussian.classify import Classification
+from ._models.base import Model
+from ._models.density import Classification
 from ._rasters import (
     Image,
     Index,
@@ -29,8 +29,8 @@ from ._rasters import (
     is_labelled,
     own_nodata,
 )
+from ._scoring import model_of
 from ._support import Array
-from ._trained.model import TrainedModel, trained_model
 
 __all__ = ["classify", "fit", "predict", "predict_proba"]
 
@@ -109,7 +109,8 @@ def predict(
         The image's shape without the bands. A DataArray keeps its coordinates and CRS, and is
         lazy if the image is.
     """
-    layers = {"prediction": _class_layer(trained_model(model).classes_, fill)}
+    model = model_of(model)
+    layers = {"prediction": _class_layer(model.schema.classes, fill)}
     return _maps(model, _Grid(image, band_axis, nodata), _predict, layers)[0]
 
 
@@ -127,9 +128,9 @@ def predict_proba(model: Any, image: Any, *, band_axis: int | str = 0, nodata: A
         With ``classes_`` in place of the bands, as the dimension ``"class"`` of a DataArray. A
         pixel without data has NaN.
     """
-    trained, grid = trained_model(model), _Grid(image, band_axis, nodata)
-    dtype = trained._result_type(grid.image.cells)
-    layers = {"probability": Layer(dtype, np.nan, len(trained.classes_))}
+    model, grid = model_of(model), _Grid(image, band_axis, nodata)
+    dtype = model.result_type(grid.image.cells)
+    layers = {"probability": Layer(dtype, np.nan, len(model.schema.classes))}
     return _maps(model, grid, _predict_proba, layers)[0]
 
 
@@ -159,12 +160,12 @@ def classify(
         ``label``, ``probability``, ``mahalanobis``, ``log_density`` and ``accepted``. A pixel
         without data has ``fill``, NaN and False. A refused one keeps its label.
     """
-    trained, grid = trained_model(model), _Grid(image, band_axis, nodata)
-    if not hasattr(trained, "classify"):
-        raise TypeError(f"classify needs distances, which a {trained._estimator} lacks.")
-    by_position(trained).classify(np.empty((0, trained.n_features_in_)), reject)  # Checks it now.
-    evidence = Layer(trained._result_type(grid.image.cells), np.nan)
-    fields = [_class_layer(trained.classes_, fill), *[evidence] * 3, Layer(bool, False)]
+    model, grid = model_of(model), _Grid(image, band_axis, nodata)
+    if not hasattr(scorer := by_position(model), "classify"):
+        raise TypeError(f"classify needs distances, which a {model.estimator} lacks.")
+    scorer.classify(np.empty((0, model.schema.n_features)), reject)  # Checks it now.
+    evidence = Layer(model.result_type(grid.image.cells), np.nan)
+    fields = [_class_layer(model.schema.classes, fill), *[evidence] * 3, Layer(bool, False)]
     layers = dict(zip(Classification._fields, fields, strict=True))
     return Classification(*_maps(model, grid, partial(_classify, reject), layers))
 
@@ -172,15 +173,11 @@ def classify(
 # Maps.
 
 
-def _maps(model: Any, grid: _Grid, task: Task, layers: dict[str, Layer]) -> list[Any]:
-    trained = trained_model(model)
-    image, kinds = _matched(trained, grid.image), list(layers.values())
-    trained._fit.solved()  # Its errors and warnings reach the caller, and not a worker.
-    if _is_lazy(image.cells):
-        maps = _draw_lazily(model, image, task, kinds)
-    else:
-        maps = draw(trained, image, task, kinds)
-    return list(map(partial(grid.map, classes=trained.classes_), maps, layers, kinds))
+def _maps(model: Model, grid: _Grid, task: Task, layers: dict[str, Layer]) -> list[Any]:
+    image, kinds = _matched(model, grid.image), list(layers.values())
+    model = model.solved()  # Its errors and warnings reach the caller, and not a worker.
+    maps = (_draw_lazily if _is_lazy(image.cells) else draw)(model, image, task, kinds)
+    return list(map(partial(grid.map, classes=model.schema.classes), maps, layers, kinds))
 
 
 def _predict(model: Any) -> Callable[..., None]:
@@ -225,21 +222,23 @@ def _class_layer(classes: Array, fill: Any) -> Layer:
     return Layer(dtype, fill, refusal=refusal if fill in classes.tolist() else "")
 
 
-def _matched(model: TrainedModel, image: Image) -> Image:
+def _matched(model: Model, image: Image) -> Image:
     """Return the image with the model's bands in use, or raise if it lacks them."""
-    fitted, names, count = model._schema.feature_names, image.names, image.cells.shape[-1]
+    fitted, names, count = model.schema.feature_names, image.names, image.cells.shape[-1]
     if fitted is not None and names is not None:
         wanted = fitted.tolist()
         if missing := [name for name in wanted if names.count(name) != 1]:
             how_many = "several bands" if missing[0] in names else "no band"
             raise ValueError(f"The image has {how_many} {missing[0]!r}. Its bands are {names}.")
         return image if wanted == names else replace(image, bands=list(map(names.index, wanted)))
-    if count != model.n_features_in_:
+    if count != model.schema.n_features:
         raise ValueError(
-            f"The model takes {model.n_features_in_} bands, but the image has {count} along "
+            f"The model takes {model.schema.n_features} bands, but the image has {count} along "
             f"band_axis, in a grid of {image.shape}."
         )
-    model._check_features(count, None if names is None else np.array(names, object), None)
+    model.schema.check(
+        model.estimator, count, None if names is None else np.array(names, object), None
+    )
     return image
 
 
@@ -379,14 +378,12 @@ def _chunks(cells: Any) -> Iterator[Index]:
     return product(*([slice(*pair) for pair in pairs] for pairs in edges))
 
 
-def _draw_lazily(model: Any, image: Image, task: Task, layers: Sequence[Layer]) -> list[Any]:
-    """Do `draw` for each chunk, on demand. Later changes to an estimator have no effect."""
+def _draw_lazily(model: Model, image: Image, task: Task, layers: Sequence[Layer]) -> list[Any]:
+    """Do `draw` for each chunk, on demand."""
     import dask
     import dask.array as da
 
-    # An estimator pickles, and the model inside it does not.
-    snapshot = model if isinstance(model, TrainedModel) else copy.copy(model)
-    job = dask.delayed((snapshot, replace(image, cells=None), task, layers), traverse=False)
+    job = dask.delayed((model, replace(image, cells=None), task, layers), traverse=False)
     cells, grid = image.cells.rechunk({-1: -1}), tuple(range(len(image.shape)))
     starts = [da.arange(n, chunks=(c,)) for n, c in zip(image.shape, cells.chunks, strict=False)]
     positions = [part for axis in grid for part in (starts[axis], (axis,))]
@@ -404,7 +401,6 @@ def _draw_lazily(model: Any, image: Image, task: Task, layers: Sequence[Layer]) 
 
 def _draw_chunk(job: tuple[Any, ...], cells: list[Array], *positions: Array) -> list[Array]:
     model, image, task, layers = job
-    trained = trained_model(model)
-    n_jobs = max(trained._arguments["n_jobs"] or 1, 1)  # Dask already runs a task on every core.
+    n_jobs = max(model.arguments["n_jobs"] or 1, 1)  # Dask already runs a task on every core.
     chunk = replace(image, cells=cells[0], origin=[int(each[:1].sum()) for each in positions])
-    return draw(by_position(trained, n_jobs=n_jobs), chunk, task, layers)
+    return draw(model.with_params(n_jobs=n_jobs), chunk, task, layers)

@@ -24,8 +24,8 @@ from rasterio.windows import Window
 from .._batches import fit_batches, result_columns
 from .._engine.threads import thread_count
 from .._rasters import Image, Layer, Survey, draw, gap_values, is_labelled
+from .._scoring import load_model, model_of
 from .._support import Array, atomic_write, spans
-from .._trained.loading import load_model
 from .arguments import has_tiff_name, is_tiff
 from .console import with_progress
 from .errors import UserError, counted, listed, quoted, warn, writing_to
@@ -132,7 +132,7 @@ def predict(arguments: Namespace) -> None:
     names, layer = list(getattr(model, "feature_names_in_", ())), product.layer
 
     def classified(image: Image) -> tuple[Array, Window]:
-        (cells,) = draw(model, image, product.task, [layer])
+        (cells,) = draw(model_of(model), image, product.task, [layer])
         return cells.transpose(2, 0, 1), Window(*image.origin[::-1], *image.shape[::-1])
 
     with _open(arguments.file, arguments.gaps) as scene:
