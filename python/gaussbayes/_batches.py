@@ -7,10 +7,10 @@ pyarrow nor scikit-learn.
 from __future__ import annotations
 
 import copy
+import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -19,8 +19,8 @@ from ._engine import get_backend
 from ._engine.rows import BadRowError
 from ._inputs.labels import as_weights, encode_labels
 from ._inputs.rows import as_rows
+from ._scoring import TrainedModel, model_of
 from ._support import Array, Floats, spans, warn
-from ._trained.model import trained_model
 
 _Estimator = TypeVar("_Estimator")
 
@@ -82,20 +82,26 @@ class Learner:
     def __init__(
         self, estimator: Any, *, sample: bool = False, resume: bool = False, seed: int = 0
     ) -> None:
-        if isinstance(estimator, type) or not hasattr(estimator, "_current"):
+        if isinstance(estimator, type) or not hasattr(estimator, "_adopt"):
             raise TypeError(f"estimator must be a classifier of gaussbayes, not {estimator!r}.")
+        name = type(estimator).__name__
         self.n_rows = 0
         self._estimator = estimator
-        self._streams = _can_stream(estimator)
-        self._summary = copy.copy(estimator) if resume else None
+        self._streams = estimator._can_stream()
+        self._summary: Any = model_of(estimator) if resume else None
         self._reservoir = None if self._streams or resume else Reservoir(sample, seed)
-        if getattr(estimator, "missing", None) == "em" and not self._streams:
+        if (sample or resume) and getattr(estimator, "missing", None) == "em":
             # EM needs rows only if some have gaps, so it streams until it meets one.
-            self._streams = _can_stream(copy.copy(estimator).set_params(missing="raise"))
+            self._streams = copy.copy(estimator).set_params(missing="raise")._can_stream()
         if resume and not self._streams:
             raise ValueError(
-                f"This {type(estimator).__name__} needs all its rows at once, so it cannot go on "
-                "from a fitted model. Fit it again, on the old rows and the new."
+                f"This {name} needs all its rows at once, so it cannot go on from a fitted model. "
+                "Fit it again, on the old rows and the new."
+            )
+        if sample and not (self._streams or _takes(estimator, "sample_weight")):
+            raise TypeError(
+                f"{name} has no statistics that can be merged, and takes no weights for a sample. "
+                "Use gaussbayes.GaussianBayesClassifier, which is QDA, or LDA with shared_cov=True."
             )
 
     def add(self, batch: Batch) -> None:
@@ -106,7 +112,8 @@ class Learner:
             self._reservoir.add(batch)
             self._streams = self._streams and not _has_gaps(batch.X)
         if self._streams:
-            self._summary = _summary(self._estimator, self._summary, batch)
+            learn = self._estimator._summary if self._summary is None else self._summary.update
+            self._summary = learn(batch.X, batch.y, batch.sample_weight)
         self.n_rows += len(batch.y)
 
     def merged(self, *others: Self) -> Self:
@@ -117,7 +124,7 @@ class Learner:
         whole._streams = all(part._streams for part in parts)
         for part in parts[1:]:
             if whole._streams:
-                whole._summary = copy.copy(whole._summary)._merge(part._summary)  # type: ignore[union-attr]
+                whole._summary = whole._summary.merge(part._summary)
             if whole._reservoir is not None and part._reservoir is not None:
                 whole._reservoir = whole._reservoir.merged(part._reservoir)
         return whole
@@ -127,39 +134,22 @@ class Learner:
         if not self.n_rows:
             raise ValueError(f"There are no {noun}s to learn from.")
         if self._reservoir is None or self._streams:
-            return _adopt(estimator, self._summary)
+            return estimator._adopt(self._summary)
         X, y, weights, groups = self._reservoir.batch()
         if len(y) < self.n_rows:
             warn(
                 f"This model needs its rows in memory, so it is fitted on a seeded sample of "
                 f"{len(y):,} of the {self.n_rows:,} {noun}s."
             )
-        given = {"sample_weight": weights, "groups": groups if hasattr(estimator, "cv") else None}
+        given = {
+            "sample_weight": weights,
+            "groups": groups if _takes(estimator, "groups") else None,
+        }
         return estimator.fit(X, y, **{k: v for k, v in given.items() if v is not None})
 
 
-def _can_stream(estimator: Any) -> bool:
-    from ._estimators.batches import can_stream
-
-    return can_stream(estimator)
-
-
-def _summary(estimator: Any, total: Any, batch: Batch) -> Any:
-    from sklearn.base import clone
-
-    from ._estimators.batches import blank_of
-
-    total = blank_of(estimator) if total is None else total
-    if not total._model_type._recipe_type.fixes_classes:
-        return total.partial_fit(batch.X, batch.y, None, batch.sample_weight)
-    classes = encode_labels(total._training().backend, batch.y, None)[0]
-    return total._merge(clone(total).partial_fit(batch.X, batch.y, classes, batch.sample_weight))
-
-
-def _adopt(estimator: Any, total: Any) -> Any:
-    from ._estimators.batches import adopt
-
-    return adopt(estimator, total)
+def _takes(estimator: Any, argument: str) -> bool:
+    return argument in inspect.signature(estimator.fit).parameters
 
 
 def _has_gaps(X: Any) -> bool:
@@ -263,7 +253,9 @@ def _encoded(y: Any, n_rows: int) -> tuple[Array, Array]:
 def _take(values: Any, rows: Any) -> Any:
     if values is None:
         return None
-    return values.take(rows) if hasattr(values, "columns") else values[rows]
+    return (
+        values.take(rows) if hasattr(values, "iloc") or hasattr(values, "schema") else values[rows]
+    )
 
 
 def _concatenate(parts: Sequence[Any]) -> Any:
@@ -271,7 +263,7 @@ def _concatenate(parts: Sequence[Any]) -> Any:
     if first is None or len(parts) == 1:
         return first
     if isinstance(first, np.ndarray):
-        return np.concatenate(parts)
+        return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts)
     if hasattr(first, "iloc"):
         import pandas
 
@@ -311,16 +303,16 @@ def result_columns(
     The order is prediction, confidence, accepted, top_1, top_1_proba and so on, and proba_LABEL.
     ``labels`` spells the classes in those names. What the model cannot give is refused now.
     """
-    model = trained_model(model)
-    classes, by = model.classes_, {} if reject_by is None else {"by": reject_by}
-    codes = np.arange(len(classes), dtype=np.int32)
-    coded = replace(model, _schema=model._schema._replace(classes=codes))
+    model = model_of(model)
+    classes, by = model.schema.classes, {} if reject_by is None else {"by": reject_by}
+    model = model.solved().with_schema(classes=np.arange(len(classes), dtype=np.int32))
+    coded = TrainedModel(model)
     if top_k and top_k > len(classes):
         raise ValueError(f"The top {top_k} of only {len(classes)} classes were asked for.")
     if reject is not None:
         if not hasattr(coded, "classify"):
-            raise ValueError(f"Rejecting rows needs distances, which a {model._estimator} lacks.")
-        unnamed = replace(coded, _schema=coded._schema._replace(feature_names=None))
+            raise ValueError(f"Rejecting rows needs distances, which a {model.estimator} lacks.")
+        unnamed = TrainedModel(model.with_schema(feature_names=None))
         unnamed.classify(np.empty((0, coded.n_features_in_)), reject, **by)
 
     fields = [("prediction", "class")]
@@ -334,8 +326,7 @@ def result_columns(
     def compute(X: Any, out: Array | None = None) -> list[Array]:
         posteriors = coded.predict_proba(X, out=out) if proba else None
         if reject is not None:
-            found = model.classify(X, reject, **by)
-            found = found._replace(label=classes.searchsorted(found.label).astype(np.int32))
+            found = coded.classify(X, reject, **by)
             columns = [found.label, *([found.probability] if confidence else []), found.accepted]
         else:
             columns = [best := coded.predict(X)]

@@ -17,9 +17,10 @@ import gaussbayes
 
 from ._engine import forms
 from ._engine.forms import Form, Need, Plan
+from ._models.base import Model
+from ._scoring import model_of
 from ._stats.arguments import check_choice
 from ._support import Array, Floats, __version__, require
-from ._trained.model import trained_model
 
 _OPSET, _OLDEST_OPSET = 17, 13
 _IR_VERSION = 8  # That of the opset. Runtimes refuse a newer one than they know.
@@ -55,9 +56,9 @@ def to_onnx(model: Any, *, dtype: str = "float64") -> Any:
     """
     onnx = require("onnx", extra="onnx")
     g = Graph(np.dtype(check_choice("dtype", dtype, "float64", "float32")).type, _OPSET, "t")
-    trained = trained_model(model)
-    labels, names = _label_tensor(trained.classes_), trained._schema.feature_names
-    _add_classifier(g, trained, labels, "X", "label", "probabilities")
+    model = model_of(model)
+    labels, names = _label_tensor(model.schema.classes), model.schema.feature_names
+    _add_classifier(g, model, labels, "X", "label", "probabilities")
     if (size := sum(len(each.raw_data) for each in g.constants)) >= onnx.checker.MAXIMUM_PROTOBUF:
         raise ValueError(f"The graph would take {size / 1e9:.1f} GB, and an ONNX file holds 2 GB.")
     label_type = onnx.helper.np_dtype_to_tensor_dtype(labels.dtype)
@@ -65,9 +66,9 @@ def to_onnx(model: Any, *, dtype: str = "float64") -> Any:
         onnx.helper.make_tensor_value_info("label", label_type, ["n"]),
         g.tensor("probabilities", ["n", len(labels)]),
     ]
-    inputs = [g.tensor("X", ["n", trained.n_features_in_])]
+    inputs = [g.tensor("X", ["n", model.schema.n_features])]
     proto = onnx.helper.make_model(
-        onnx.helper.make_graph(g.nodes, trained._estimator, inputs, outputs, g.constants),
+        onnx.helper.make_graph(g.nodes, model.estimator, inputs, outputs, g.constants),
         opset_imports=[onnx.helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="gaussbayes",
@@ -132,8 +133,8 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     prefix = scope.get_unique_variable_name("gaussbayes") + "_"
     g = Graph(np.float64 if _is_double(operator) else np.float32, opset, prefix)
     x = g("Cast", operator.inputs[0].full_name, to=g.element_type)
-    trained = trained_model(operator.raw_operator)
-    _add_classifier(g, trained, _labels(operator), x, *operator.output_full_names)
+    model = model_of(operator.raw_operator)
+    _add_classifier(g, model, _labels(operator), x, *operator.output_full_names)
     for constant in g.constants:
         container.add_node("Constant", [], [constant.name], name=constant.name, value=constant)
     for node in g.nodes:
@@ -160,10 +161,10 @@ def _label_tensor(classes: Array) -> Array:
 
 
 def _add_classifier(
-    g: Graph, trained: Any, labels: Array, x: str, label: str, probabilities: str
+    g: Graph, model: Model, labels: Array, x: str, label: str, probabilities: str
 ) -> None:
     """Add the nodes from the rows ``x`` (n, d) to the two outputs."""
-    plan = _plan(trained, g.dtype)
+    plan = _plan(model, g.dtype)
     centred = reduce(partial(g, "Sub"), g.parts(plan.centre), x) if plan.centre.any() else x
     deviances = g("Add", _scores(g, plan.form, centred), plan.bias)
     posteriors = g("Softmax", g("Mul", deviances, -0.5), axis=-1, name=probabilities)
@@ -172,18 +173,18 @@ def _add_classifier(
     g("Gather", g.constant(labels, labels.dtype), codes, name=label)
 
 
-def _plan(trained: Any, dtype: type) -> Plan:
-    if trained._estimator == "MixedNB":
+def _plan(model: Model, dtype: type) -> Plan:
+    if model.estimator == "MixedNB":
         raise ValueError("ONNX export does not cover MixedNB, whose input is not one tensor.")
-    model = trained._fit.posterior_model.for_rows(np.empty((0, trained.n_features_in_), dtype))
-    if model.marginalizes:
+    runner = model.posterior.for_rows(np.empty((0, model.schema.n_features), dtype))
+    if runner.marginalizes:
         raise ValueError(
-            f"ONNX export does not cover missing={trained._arguments['missing']!r}: the graph "
+            f"ONNX export does not cover missing={model.arguments['missing']!r}: the graph "
             "cannot score a row with gaps. Fit or refit with missing='raise'."
         )
-    *_, plan = model.plans(Need.POSTERIORS, False)
+    *_, plan = runner.plans(Need.POSTERIORS, False)
     if plan.squares:  # They would be squared before the means are subtracted.
-        *_, plan = model.plans(Need.DENSITY, False)
+        *_, plan = runner.plans(Need.DENSITY, False)
     return plan
 
 

@@ -12,9 +12,8 @@ import numpy as np
 from ._batches import Batch, counting_from, fit_batches, pieces, result_columns
 from ._inputs.lists import arrow_lengths, common_length, is_arrow_list
 from ._inputs.schema import missing_label
+from ._scoring import TrainedModel, model_of
 from ._support import Array, column_of, columns_for, element_names, listed, require
-from ._trained.model import trained_model
-from ._trained.variants import with_feature_names
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -89,8 +88,7 @@ def predict(
         A row for each of the source's, in order: the kept columns, then ``prediction``, then any
         probabilities. It can be read once.
     """
-    trained, stream = trained_model(model), _as_stream(source)
-    trained._fit.solved()  # Its errors and warnings reach the caller, and not a query engine.
+    trained, stream = TrainedModel(model_of(model)), _as_stream(source)
     kept, fitted = _as_names(keep), getattr(trained, "feature_names_in_", None)
     if fitted is None:
         names = stream.data_columns(but=kept) or stream.data_columns()
@@ -109,6 +107,7 @@ def predict(
             with counting_from(start):
                 yield from output.batches(X, [rows[name].chunk(0) for name in kept])
 
+    # Solving now gives errors and warnings to the caller, and not to a query engine.
     output = Output(trained, fields, proba=proba)
     return pa.RecordBatchReader.from_batches(output.schema, batches(output))
 
@@ -117,7 +116,7 @@ def _as_names(columns: Sequence[str]) -> list[str]:
     return [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
 
 
-def _named(model: Any, X: pa.Table) -> Any:
+def _named(model: TrainedModel, X: pa.Table) -> TrainedModel:
     """Give a model that has no feature names those of some rows."""
     names = []
     for name, column in zip(X.column_names, X.columns, strict=True):
@@ -128,7 +127,8 @@ def _named(model: Any, X: pa.Table) -> Any:
             f"the columns that are not kept hold {len(names)}: {listed(X.column_names)}. Select "
             "its columns in order, and name any others in keep."
         )
-    return with_feature_names(model, names)
+    named = model_of(model).with_schema(feature_names=np.array(names, object), column_labels=None)
+    return TrainedModel(named)
 
 
 # Sources.

@@ -3,41 +3,38 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ._estimators.base import Classifier
-from ._estimators.batches import adopt, blank_of
-from ._estimators.streaming import StreamingClassifier
-from ._inputs.labels import as_weights, encode_labels, unite_classes
-from ._inputs.schema import column_labels, may_be_lists
-from ._support import Array, columns_for, require
-from ._trained.model import TrainedModel, trained_model
+from ._batches import Batch, Learner
+from ._inputs.schema import Schema, column_labels, may_be_lists
+from ._models.base import Model
+from ._scoring import TrainedModel, model_of
+from ._support import Array, columns_for, require, spans
 
 dask = require("dask", extra="dask")
 da = require("dask.array", extra="dask")
 
 __all__ = ["fit", "predict", "predict_proba"]
 
-_Estimator = TypeVar("_Estimator", bound=StreamingClassifier)
+_Estimator = TypeVar("_Estimator")
 
-_FAN_IN = 4  # How many models one task merges.
+_FAN_IN = 4  # How many learners one task merges.
 
 
 def fit(estimator: _Estimator, X: Any, y: Any, sample_weight: Any = None) -> _Estimator:
     """Fit an estimator by merging the statistics of each partition, in a tree.
 
     The result equals ``estimator.fit`` on all the rows, to rounding. A call that fails leaves the
-    estimator as it was.
+    estimator as it was. An estimator that needs its rows in memory gets a seeded sample, if there
+    are very many.
 
     Parameters
     ----------
     estimator : estimator
-        `GaussianBayesClassifier`, or any naive Bayes classifier of this package.
+        Any classifier of this package, except the two discriminant twins.
     X : Dask array or Dask DataFrame of shape (n_rows, n_features)
         The training rows. A partition may be empty or lack classes.
     y : Dask array, Dask Series or array-like of shape (n_rows,)
@@ -50,17 +47,18 @@ def fit(estimator: _Estimator, X: Any, y: Any, sample_weight: Any = None) -> _Es
     estimator
         The one that was passed, now fitted.
     """
-    if not isinstance(estimator, StreamingClassifier):
-        raise TypeError(
-            f"{type(estimator).__name__} has no statistics that can be merged. Use "
-            "gaussbayes.GaussianBayesClassifier, which is QDA, or LDA with shared_cov=True."
-        )
-    partitions = _partitions(_as_rows(X), y, sample_weight)
-    blank = _node(blank_of(estimator, n_jobs=_threads(estimator.n_jobs)))
-    return adopt(estimator, _accumulate(blank, partitions))
+    from sklearn.base import clone
+
+    Learner(estimator, sample=True)  # What it refuses is refused here, and not on a worker.
+    learner: Any = estimator
+    blank = _node(clone(learner).set_params(n_jobs=_threads(learner.n_jobs)))
+    nodes = [dask.delayed(_learn)(blank, *each) for each in _partitions(X, y, sample_weight)]
+    while len(nodes) > 1:
+        nodes = [dask.delayed(Learner.merged)(*nodes[span]) for span in spans(len(nodes), _FAN_IN)]
+    return _compute(nodes[0])[0].teach(estimator)
 
 
-def predict(estimator: Classifier | TrainedModel, X: Any) -> Any:
+def predict(estimator: Any, X: Any) -> Any:
     """Return the class of each row, lazily and partition by partition.
 
     Parameters
@@ -76,10 +74,10 @@ def predict(estimator: Classifier | TrainedModel, X: Any) -> Any:
         Partitioned like X. A Series has X's index and the name ``"prediction"``.
     """
     X, model = _matched(estimator, _as_rows(X))
-    return _map(X, model, "predict", np.empty(0, model.classes_.dtype))
+    return _map(X, model, "predict", np.empty(0, model.schema.classes.dtype))
 
 
-def predict_proba(estimator: Classifier | TrainedModel, X: Any) -> Any:
+def predict_proba(estimator: Any, X: Any) -> Any:
     """Return the posterior probability of each class, lazily and partition by partition.
 
     Parameters
@@ -98,8 +96,8 @@ def predict_proba(estimator: Classifier | TrainedModel, X: Any) -> Any:
     dtypes = list(X.dtypes) if _is_frame(X) and X.ndim == 2 else [X.dtype]
     dtypes = [getattr(dtype, "subtype", dtype) for dtype in dtypes]  # Of a sparse column's cells.
     is_single = all(dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes)
-    dtype = trained_model(model)._result_type(np.empty(0, np.float32 if is_single else np.float64))
-    return _map(X, model, "predict_proba", np.empty((0, len(model.classes_)), dtype))
+    dtype = model.result_type(np.empty(0, np.float32 if is_single else np.float64))
+    return _map(X, model, "predict_proba", np.empty((0, len(model.schema.classes)), dtype))
 
 
 # Partitions.
@@ -140,7 +138,7 @@ def _lengths(collection: Any) -> tuple[int, ...]:
 
 def _partitions(X: Any, y: Any, sample_weight: Any) -> list[tuple[Any, ...]]:
     """Return the number, rows, labels and weights of each partition."""
-    rows = _parts(X)
+    rows = _parts(X := _as_rows(X))
     weights = [None] * len(rows)
     if sample_weight is not None:
         weights = _parts_like(X, sample_weight, "sample_weight")
@@ -195,105 +193,48 @@ def _naming(partition: int) -> Iterator[None]:
         raise ValueError(f"In partition {partition}: {error}") from None
 
 
-def _accumulate(blank: Any, partitions: list[tuple[Any, ...]], classes: Any = None) -> Classifier:
-    """Return a model of all the partitions. Each is told of ``classes``, or else of its own."""
-    leaves = [dask.delayed(_learn, nout=2)(blank, classes, *partition) for partition in partitions]
-    total, *labels = _compute(_tree([leaf[0] for leaf in leaves]), *(leaf[1] for leaf in leaves))
-    weightless = {index: found for index, found in enumerate(labels) if found is not None}
-    if total is None:
-        problem = "sample_weight is zero for every row. Some weight has to be non-zero."
-        raise ValueError(problem if weightless else "X has no rows.")
-    # Rows without weight cannot start a model. Yet they are checked, and can bring a category or
-    # a class, which some estimators have to know of from the start.
-    known, node = total.classes_, _node(total)
-    for index, found in weightless.items():
-        known = unite_classes(known, found)[0]
-        node = dask.delayed(_learn_more)(node, None, *partitions[index])
-    if len(known) > len(total.classes_):
-        return _accumulate(blank, partitions, _node(known))
-    return _compute(node)[0] if weightless else total
-
-
-def _learn(
-    blank: Classifier, classes: Array | None, index: int, X: Any, y: Any, weights: Any
-) -> tuple[Classifier | None, Array | None]:
-    """Return a partition's model, or else its classes if it has rows but no weight."""
+def _learn(estimator: Any, index: int, X: Any, y: Any, weights: Any) -> Learner:
     for name, vector in (("y", y), ("sample_weight", weights)):
         if vector is not None and len(vector) != X.shape[0]:
             raise ValueError(
                 f"Partition {index} of X has {X.shape[0]:,} rows, and that of {name} has "
                 f"{len(vector):,}. Partition them alike."
             )
-    if X.shape[0] == 0:
-        return None, None
+    learner = Learner(estimator, sample=True, seed=index)
     with _naming(index):
-        own = encode_labels(blank._training().backend, y, None)[0]
-        weights = as_weights(weights, len(y), allow_all_zero=True)
-        if weights is not None and not weights.any():
-            return None, own
-    return _learn_more(blank, own if classes is None else classes, index, X, y, weights), None
-
-
-def _learn_more(model: Any, classes: Array | None, index: int, X: Any, y: Any, weights: Any) -> Any:
-    with _naming(index):
-        return copy.copy(model).partial_fit(X, y, classes, weights)
-
-
-def _tree(models: list[Any]) -> Any:
-    while len(models) > 1:
-        starts = range(0, len(models), _FAN_IN)
-        models = [dask.delayed(_merge_all)(*models[start : start + _FAN_IN]) for start in starts]
-    return models[0]
-
-
-def _merge_all(*models: StreamingClassifier | None) -> StreamingClassifier | None:
-    total = None
-    for model in models:
-        if model is not None:
-            total = copy.copy(model) if total is None else total._merge(model)
-    return total
+        learner.add(Batch(X, y, weights))
+    return learner
 
 
 # Prediction.
 
 
-def _matched(estimator: Classifier | TrainedModel, X: Any) -> tuple[Any, Any]:
-    """Return the columns that a model takes, and a copy of it for the tasks, if they suit."""
-    if not isinstance(estimator, Classifier | TrainedModel):
-        raise TypeError(f"estimator must be a classifier of gaussbayes, not {estimator!r}.")
-    trained = trained_model(estimator)
-    trained._fit.solved()  # Its errors and warnings reach the caller, and not a worker.
-    if isinstance(estimator, Classifier):
-        model = copy.copy(estimator).set_params(n_jobs=_threads(estimator.n_jobs))
-    else:
-        n_jobs = _threads(trained._arguments["n_jobs"])
-        model = replace(trained, _arguments={**trained._arguments, "n_jobs": n_jobs})
-        if _is_frame(X) and X.ndim == 2 and hasattr(model, "feature_names_in_"):
-            wanted = columns_for(model.feature_names_in_, X.columns)
+def _matched(estimator: Any, X: Any) -> tuple[Any, Model]:
+    """Return the columns that a model takes, if they suit it, and the model for the tasks."""
+    model = model_of(estimator).solved()  # Its errors reach the caller, and not a worker.
+    schema, names = model.schema, None
+    if _is_frame(X) and X.ndim == 2 and all(isinstance(name, str) for name in X.columns):
+        if schema.feature_names is not None:
+            wanted = columns_for(schema.feature_names, X.columns)
             X = X[wanted] if set(wanted) <= set(X.columns) else X
-    _check_columns(trained, X)
-    return X, model
+        names = np.array(X.columns, object)
+    if X.ndim == 2 and not _may_hold_lists(schema, X, names):
+        schema.check(model.estimator, X.shape[1], names, column_labels(X))
+    return X, model.with_params(n_jobs=_threads(model.arguments["n_jobs"]))
 
 
-def _check_columns(trained: Any, X: Any) -> None:
-    """Raise unless X suits the model. The length of lists is unknown until a partition is read."""
-    if X.ndim == 1:
-        return
-    is_named = _is_frame(X) and all(isinstance(name, str) for name in X.columns)
-    names = np.array(X.columns, object) if is_named else None
-    if names is None or trained._schema.feature_names is None:
-        has_objects = _is_frame(X) and any(dtype.kind == "O" for dtype in X.dtypes)
-        is_open = has_objects and X.shape[1] < trained.n_features_in_
-    else:
-        is_open = may_be_lists(trained._schema, X.shape[1], names)
-    if not is_open:
-        trained._check_features(X.shape[1], names, column_labels(X))
+def _may_hold_lists(schema: Schema, X: Any, names: Array | None) -> bool:
+    """Return whether lists, whose length only a partition shows, could give the features."""
+    if names is not None and schema.feature_names is not None:
+        return may_be_lists(schema, X.shape[1], names)
+    has_objects = _is_frame(X) and any(dtype.kind == "O" for dtype in X.dtypes)
+    return has_objects and X.shape[1] < schema.n_features
 
 
-def _map(X: Any, model: Any, method: str, empty: Array) -> Any:
+def _map(X: Any, model: Model, method: str, empty: Array) -> Any:
     """Apply a method to each partition. ``empty`` is its result for no rows."""
     if _is_frame(X):
-        meta = _labelled(empty, X._meta.index, model.classes_)
+        meta = _labelled(empty, X._meta.index, model.schema.classes)
         return X.map_partitions(_score_frame, _node(model), method, _node(empty), meta=meta)
     return X.map_blocks(
         _score_block,
@@ -307,17 +248,17 @@ def _map(X: Any, model: Any, method: str, empty: Array) -> Any:
 
 
 def _score_block(
-    X: Any, model: Any, method: str, empty: Array, block_id: Sequence[int] = (0,)
+    X: Any, model: Model, method: str, empty: Array, block_id: Sequence[int] = (0,)
 ) -> Array:
     if X.shape[0] == 0:
         return empty
     with _naming(block_id[0]):
-        return np.asarray(getattr(model, method)(X), empty.dtype)
+        return np.asarray(getattr(TrainedModel(model), method)(X), empty.dtype)
 
 
-def _score_frame(X: Any, model: Any, method: str, empty: Array, partition_info: Any) -> Any:
+def _score_frame(X: Any, model: Model, method: str, empty: Array, partition_info: Any) -> Any:
     values = _score_block(X, model, method, empty, [partition_info["number"]])
-    return _labelled(values, X.index, model.classes_)
+    return _labelled(values, X.index, model.schema.classes)
 
 
 def _labelled(values: Array, index: Any, classes: Array) -> Any:

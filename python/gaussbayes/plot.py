@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 
 from ._engine import get_backend
 from ._engine.rows import as_dense
-from ._estimators.gaussian import GaussianBayesClassifier
-from ._estimators.twins.linear import LinearDiscriminantAnalysis
 from ._inputs.labels import encode_labels, unite_classes
 from ._inputs.rows import as_rows
 from ._rasters import is_labelled, own_nodata
-from ._stats.density import GaussianModel, MixtureModel
+from ._scoring import Scoring, model_of
+from ._sklearn.gaussian import GaussianBayesClassifier
+from ._stats.density import Density
 from ._stats.moments import standardized
 from ._support import Array, Floats, require
 
@@ -85,7 +85,7 @@ def decision_regions(
         )
     points, codes = np.empty((0, 2)), np.arange(0)
     if X is not None:
-        points, codes = as_dense(model._current()._rows(X)), _class_codes(model, X, y)
+        points, codes = as_dense(model._rows(X)[1]), _class_codes(model, X, y)
     ax = _new_axes() if ax is None else ax
     colours = _class_colours(len(model.classes_))
     shown = np.flatnonzero(gaussians.shares)
@@ -212,7 +212,7 @@ def correlation_heatmap(model: Any, label: Any = None, *, ax: Axes | None = None
         )
     k = 0 if label is None else _class_positions(model, [label], "label")[0]
     own = np.flatnonzero(owners == k)
-    weights = model.weights_[own] if len(own) > 1 else None
+    weights = model_of(model).weights[own] if len(own) > 1 else None
     covariance = np.average(covariances[own % len(covariances)], 0, weights)
     if len(own) > 1:  # The spread of a mixture's means counts too.
         covariance += np.cov(means[own].T, bias=True, aweights=weights)
@@ -335,17 +335,16 @@ class _Gaussians(NamedTuple):
 
 
 def _gaussians_of(model: Any) -> _Gaussians:
-    solved = model._fitted().density_model if hasattr(model, "_fitted") else None
-    owners = np.arange(len(getattr(model, "classes_", ())))
-    if isinstance(solved, MixtureModel):
-        owners, solved = owners.repeat(solved.sizes), solved.components
-    if isinstance(solved, GaussianModel):
-        shares = np.exp(solved.log_priors)
-        return _Gaussians(solved.means, solved.covariance.matrices(), shares, owners)
-    if not isinstance(model, LinearDiscriminantAnalysis):
+    density = model_of(model).density if isinstance(model, Scoring) else None
+    if isinstance(density, Density):
+        gaussians = density.gaussians
+        shares = np.exp(gaussians.log_priors)
+        return _Gaussians(gaussians.means, gaussians.covariance.matrices(), shares, density.owners)
+    if density is None or model_of(model).estimator != "LinearDiscriminantAnalysis":
         raise TypeError(f"This plot needs a Gaussian classifier of gaussbayes, not {model!r}.")
     if not hasattr(model, "covariance_"):
         raise ValueError("This plot needs the covariance, so fit with store_covariance=True.")
+    owners = np.arange(len(model.classes_))
     return _Gaussians(model.means_, model.covariance_[None], model.priors_, owners)
 
 

@@ -249,8 +249,6 @@ def test_mistakes_are_named_and_change_nothing():
 
     with pytest.raises(ValueError, match="one number for each of the 3 classes"):
         gd.fit(GaussianBayesClassifier(priors=[0.5, 0.5]), rows, y)
-    with pytest.raises(ValueError, match="oas"):
-        gd.fit(GaussianBayesClassifier(shrinkage="ledoit_wolf"), rows, y)
     with pytest.raises(np.linalg.LinAlgError, match="singular"):
         gd.fit(GaussianBayesClassifier(ridge=0, singular="raise"), rows[:, [0, 0]], y)
     with pytest.raises(NotFittedError):
@@ -288,6 +286,24 @@ def test_a_loaded_model_picks_its_columns_by_name(tmp_path):
     np.testing.assert_allclose(proba, estimator.predict_proba(table), atol=1e-6)
     with pytest.raises(ValueError, match="now missing:\n- b"):
         gd.predict(model, frame.drop(columns="b"))
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        GaussianBayesClassifier(shrinkage="ledoit_wolf", priors=PRIORS),
+        GaussianBayesClassifier(missing="em"),
+        gaussbayes.GaussianMixtureClassifier(2),
+    ],
+    ids=["ledoit_wolf", "em", "mixture"],
+)
+def test_an_estimator_that_needs_its_rows_gets_them(estimator):
+    X, y = sorted_counts()
+    X[100, 1] = np.nan if estimator.missing == "em" else 3
+    table, lengths = pd.DataFrame(X, columns=list("abcd")), [0, 30, 1, 9, 50, 30]
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
+    model = gd.fit(clone(estimator), cut_frame(table, lengths), y, weights)
+    assert_same_model(model, clone(estimator).fit(table, y, weights), table)
 
 
 def test_an_estimator_that_cannot_merge_is_refused():

@@ -47,10 +47,8 @@ def test_the_heat_map_is_of_the_whole_class():
         plot.correlation_heatmap(GaussianMixtureClassifier(shared_cov=True).fit(X, y))
 
 
-def test_dask_scores_a_mixture_but_cannot_fit_one():
+def test_dask_scores_a_mixture():
     X, y = blobs()
     model, lazy = GaussianMixtureClassifier().fit(X, y), da.from_array(X, chunks=(70, -1))
     assert_array_equal(gaussbayes.dask.predict(model, lazy).compute(), model.predict(X))
     assert_allclose(gaussbayes.dask.predict_proba(model, lazy).compute(), model.predict_proba(X))
-    with pytest.raises(TypeError, match="GaussianMixtureClassifier"):
-        gaussbayes.dask.fit(model, lazy, da.from_array(y, chunks=70))
