@@ -49,9 +49,7 @@ def encode_labels(
 def _as_labels(y: Any, name: str) -> tuple[Array, Array | None]:
     """Return a vector of labels, and each row's position in it unless it has one for every row."""
     if not isinstance(y, PLAIN):
-        from .frames import series_labels
-
-        y, rows = series_labels(y, name)
+        y, rows = _series_labels(y, name)
         if rows is not None:
             return y, rows
     if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
@@ -75,6 +73,48 @@ def _as_labels(y: Any, name: str) -> tuple[Array, Array | None]:
 
         labels = column_or_1d(labels, warn=True)
     return labels, None
+
+
+def _without_views(column: Any) -> Any:
+    """Return Arrow's views of text, which few of its kernels take, as plain text."""
+    if "string_view" not in str(getattr(column, "type", "")):
+        return column
+    import pyarrow
+
+    def plain(part: Any) -> Any:
+        if isinstance(part, pyarrow.DictionaryArray):
+            return plain(part.dictionary).take(part.indices)
+        return part.cast("large_string")
+
+    return pyarrow.chunked_array(map(plain, getattr(column, "chunks", [column])), "large_string")
+
+
+def _series_labels(y: Any, name: str) -> tuple[Any, Array | None]:
+    """Return the labels of a series, and each row's position among them unless each has its own."""
+    import narwhals.stable.v2 as nw
+
+    series = nw.from_native(_without_views(y), series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        return y, None
+    if series.null_count():
+        raise missing_label(int(series.is_null().to_numpy().argmax()), name)
+    if series.dtype in (nw.String, nw.Categorical, nw.Enum) and len(series):
+        return _factorize_text(series)  # Far quicker than making a Python object per row.
+    is_wide = series.dtype in (nw.Int128, nw.UInt128)  # NumPy has no such dtype.
+    return series.to_list() if is_wide else series.to_numpy(), None
+
+
+def _factorize_text(series: Any) -> tuple[Array, Array]:
+    import narwhals.stable.v2 as nw
+
+    if series.implementation.is_pandas_like():
+        rows, distinct = series.to_native().factorize()
+        return np.asarray(distinct), rows
+    if series.dtype != nw.String:
+        series = series.cast(nw.String)
+    labels = series.unique().to_list()
+    positions = series.replace_strict(labels, list(range(len(labels))), return_dtype=nw.Int32)
+    return np.array(labels, dtype=object), positions.to_numpy()
 
 
 def _missing(labels: Array) -> Array:

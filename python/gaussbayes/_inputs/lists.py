@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,49 +19,38 @@ _ARROW_LISTS = ("list<", "large_list<", "fixed_size_list<", "list_view<", "large
 _NO_LIST = -1
 
 
+@dataclass(frozen=True)
 class Lists:
-    """The lists of a column, in chunks. ``convert`` gives a matrix for any slice of a chunk."""
+    """The lists of a column. ``flatten`` gives all the entries of any slice of it, in turn."""
 
-    def __init__(
-        self, chunks: Sequence[Any], width: int, convert: Callable[[Any], Array], is_view: bool
-    ) -> None:
-        self._chunks, self.width, self._convert = chunks, width, convert
-        self._is_view = is_view and len(chunks) == 1
+    column: Any
+    label: Any
+    width: int
+    flatten: Callable[[Any], Array]
+    is_view: bool = False  # Whether the entries are numbers that `to_numpy` need not copy.
 
     def __len__(self) -> int:
-        return sum(map(len, self._chunks))
+        return len(self.column)
 
     def __getitem__(self, rows: slice) -> Lists:
-        start, stop, _ = rows.indices(len(self))
-        chunks = []
-        for chunk in self._chunks:
-            if max(start, 0) < min(stop, len(chunk)):
-                chunks.append(chunk[max(start, 0) : stop])
-            start, stop = start - len(chunk), stop - len(chunk)
-        return Lists(chunks or [self._chunks[0][:0]], self.width, self._convert, False)
+        return replace(self, column=self.column[rows])
 
     def to_numpy(self) -> Array:
-        """Return a matrix of the cells, which is a view of a single chunk without gaps."""
-        parts = [self._convert(chunk).reshape(len(chunk), self.width) for chunk in self._chunks]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        """Return a matrix of the entries."""
+        return self.flatten(self.column).reshape(len(self), self.width)
 
-    def numbers(self, label: Any) -> Array | Lists:
+    def numbers(self) -> Array | Lists:
         """Return a matrix of numbers if it takes no copy, and else lists that convert in parts."""
-        if self._is_view:
-            return self.to_numpy()
         if not self.width:
             return np.empty((0, 0))
+        return self.to_numpy() if self.is_view else replace(self, flatten=self._flat_numbers)
 
-        def convert(chunk: Any) -> Array:
-            cells = self._convert(chunk)
-            try:
-                if cells.dtype.kind not in "biufOU":
-                    raise ValueError
+    def _flat_numbers(self, column: Any) -> Array:
+        cells = self.flatten(column)
+        if cells.dtype.kind in "biufOU":
+            with suppress(TypeError, ValueError):
                 return cells if cells.dtype.kind == "f" else cells.astype(np.float64)
-            except (TypeError, ValueError):
-                raise ValueError(f"The lists in {_place(label)} do not hold numbers.") from None
-
-        return Lists(self._chunks, self.width, convert, False)
+        raise ValueError(f"The lists in {_place(self.label)} do not hold numbers.")
 
 
 class Blocks(Columns):
@@ -66,7 +58,7 @@ class Blocks(Columns):
 
     def __init__(self, columns: Sequence[Any]) -> None:
         super().__init__(columns)
-        self.shape = self.shape[0], sum(width_of(column) or 1 for column in columns)
+        self.shape = self.shape[0], sum(map(_width, columns))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -92,11 +84,10 @@ class Blocks(Columns):
         return super().__getitem__(rows)
 
 
-def width_of(column: Any) -> int | None:
-    """Return the number of features in `Lists` or a matrix, and None for any other column."""
+def _width(column: Any) -> int:
     if isinstance(column, Lists):
         return column.width
-    return column.shape[1] if isinstance(column, np.ndarray) and column.ndim == 2 else None
+    return math.prod(getattr(column, "shape", ())[1:])
 
 
 def joined(columns: Sequence[Any]) -> Rows:
@@ -141,35 +132,37 @@ def _from_arrow(column: Any, label: Any, width: int | None) -> Lists:
 
     inner = column.type.value_type
     _refuse_nesting(pa.types.is_nested(inner), label)
-    chunks = [chunk for chunk in getattr(column, "chunks", [column]) if len(chunk)]
-    width = common_length(map(arrow_lengths, chunks), label, width)
-    if not chunks:
-        whole = column.combine_chunks() if hasattr(column, "chunks") else column
-        chunks, width = [whole], getattr(column.type, "list_size", width)
+
+    def chunks(part: Any) -> list[Any]:
+        return list(filter(len, getattr(part, "chunks", [part])))
+
+    def entries(part: Any) -> Any:
+        return pa.chunked_array([chunk.flatten() for chunk in chunks(part)], inner)
+
+    width = common_length(map(arrow_lengths, chunks(column)), label, width)
+    width = width or getattr(column.type, "list_size", 0)
     is_number = pa.types.is_integer(inner) or pa.types.is_floating(inner)
-    is_view = is_number and not chunks[0].flatten().null_count
-    return Lists(
-        chunks, width, lambda chunk: chunk.flatten().to_numpy(zero_copy_only=False), is_view
-    )
+    is_view = is_number and len(chunks(column)) == 1 and not entries(column).null_count
+    return Lists(column, label, width, lambda part: entries(part).to_numpy(), is_view)
 
 
 def _from_polars(column: Any, label: Any, width: int | None) -> Lists:
+    """Polars gives Arrow's arrays only where pyarrow is installed."""
     import polars as pl
 
     inner, size = column.dtype.inner, getattr(column.dtype, "size", None)
     _refuse_nesting(inner.is_nested(), label)
-    lengths = (column.list if size is None else column.arr).len().cast(pl.Int64)
-    width = common_length([lengths.fill_null(_NO_LIST).to_numpy()], label, width) or size or 0
     lacks_dtype = str(inner).endswith("Int128")  # In NumPy.
 
-    def cells(chunk: Any) -> Any:
-        flat = chunk.reshape((-1,)) if len(chunk) else pl.Series(dtype=inner)
+    def entries(part: Any) -> Any:
+        flat = part.reshape((-1,)) if len(part) else pl.Series(dtype=inner)
         return flat.cast(pl.Float64) if lacks_dtype else flat
 
-    chunks = [chunk for chunk in column.get_chunks() if len(chunk)] or [column]
+    lengths = (column.list if size is None else column.arr).len().cast(pl.Int64)
+    width = common_length([lengths.fill_null(_NO_LIST).to_numpy()], label, width) or size or 0
     is_number = (inner.is_integer() or inner.is_float()) and not lacks_dtype
-    is_view = is_number and not cells(chunks[0]).null_count()
-    return Lists(chunks, width, lambda chunk: cells(chunk).to_numpy(), is_view)
+    is_view = is_number and column.n_chunks() == 1 and not entries(column).null_count()
+    return Lists(column, label, width, lambda part: entries(part).to_numpy(), is_view)
 
 
 def _from_objects(column: Any, label: Any, width: int | None) -> Lists | None:
@@ -182,16 +175,16 @@ def _from_objects(column: Any, label: Any, width: int | None) -> Lists | None:
     lengths = np.fromiter((len(c) if _is_list(c) else _NO_LIST for c in cells), int, len(cells))
     width = common_length([lengths], label, width)
 
-    def convert(chunk: Array) -> Array:
+    def entries(part: Array) -> Array:
         try:
-            matrix = np.array(chunk.tolist())
+            matrix = np.array(part.tolist())
         except ValueError:  # Some entries are lists themselves.
             matrix = np.empty((0, 0, 0))
         _refuse_nesting(matrix.ndim > 2 or any(map(_is_list, matrix.flat[:1])), label)
         # NumPy would turn numbers among text into text.
-        return np.array(chunk.tolist(), object) if matrix.dtype.kind in "SU" else matrix
+        return np.array(part.tolist(), object) if matrix.dtype.kind in "SU" else matrix
 
-    return Lists([cells], width, convert, False)
+    return Lists(cells, label, width, entries)
 
 
 def _is_list(cell: Any) -> bool:

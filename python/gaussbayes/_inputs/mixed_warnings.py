@@ -48,8 +48,7 @@ def _sort_of(value: Any) -> Any:
 
 def warn_of_other_type(label: Any, categories: list[Any], values: list[Any]) -> bool:
     """Warn if no value can match, as when one file's codes were parsed and another's were not."""
-    # Sorted categories start with their numbers and end with their text.
-    ends = set(map(_sort_of, categories[:1] + categories[-1:]))
+    ends = set(map(_sort_of, categories[:MANY_NUMBERS] + categories[-1:]))
     given = [value for value in values if value is not None]
     if not (ends and given and ends.isdisjoint(map(_sort_of, given))):
         return False

@@ -1,70 +1,259 @@
-"""From what users pass as X to what the model layer takes, without copying X."""
+"""From what users pass as X to rows of numbers, without copying X.
+
+Importing narwhals is slow, and scikit-learn slower. So the first is left until there is a frame,
+and the second until there is a mistake.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._engine.rows import Columns, Converted, Rows
-from .._support import Array
-from .lists import as_lists, joined
+from .._support import CHUNK_CELLS, Array, Floats, columns_for, element_names
+from .lists import Lists, as_lists, joined
+
+if TYPE_CHECKING:
+    from narwhals.stable.v2 import DataFrame, Series
 
 #: The containers that are known not to be frames or series.
 PLAIN = (np.ndarray, list, tuple)
 
+# pandas takes as long to hand out a column as to copy about so many of its cells.
+_SHORT_COLUMN = 8192
+
+
+@dataclass(frozen=True)
+class Named:
+    """A matrix with names for its columns. It serves wherever a frame does."""
+
+    matrix: Array
+    names: Sequence[str]
+
 
 def as_rows(X: Any, *, accept_sparse: bool = False) -> tuple[Rows, Array | None]:
     """Return X as rows of real numbers, and its column names. The cells are not looked at."""
-    is_sparse = accept_sparse and hasattr(type(X), "tocsr")
-    if is_sparse and X.ndim == 2 and X.shape[1] and X.dtype.kind in "biuf":
-        return X.tocsr(), None
-    names = None
-    if not isinstance(X, PLAIN):
-        from . import frames
-
-        if (frame := frames.as_frame(X)) is not None:
-            if accept_sparse and frames.is_all_sparse(frame):
-                return X.sparse.to_coo().tocsr(), frames.column_names(frame)
-            X, names = frames.frame_rows(frame)
-        elif (lists := as_lists(X)) is not None:  # A series of lists is a matrix, without names.
-            return joined([lists.numbers(None)]), None
-    return X if isinstance(X, Columns) else _as_matrix(X, accept_sparse), names
-
-
-def _filled(cells: np.ma.MaskedArray[Any, Any]) -> Array:
-    return np.ma.filled(cells.astype(np.float64), np.nan)
-
-
-def _as_matrix(X: Any, accept_sparse: bool) -> Rows:
-    if isinstance(X, np.ma.MaskedArray):  # A masked cell is a missing one.
-        if X.ndim == 2 and X.dtype.kind in "biuf" and np.ma.is_masked(X):
-            return Columns([Converted(column, _filled) for column in X.T])
-        X = _filled(X) if np.ma.is_masked(X) else X.data
+    if isinstance(X, PLAIN):
+        return _as_matrix(X), None
     if hasattr(type(X), "tocsr"):
-        return refused_or_repaired(X, accept_sparse=accept_sparse and "csr")
-    matrix = np.asarray(X)
-    if matrix.dtype == object:
-        with suppress(TypeError, ValueError):
-            matrix = matrix.astype(np.float64)
-    if matrix.ndim != 2 or not matrix.shape[1] or matrix.dtype.kind not in "biuf":
-        refused_or_repaired(matrix)
-        raise ValueError(f"X must hold real numbers, but its dtype is {matrix.dtype}.")
-    return matrix
+        if accept_sparse and X.ndim == 2 and X.shape[1] and X.dtype.kind in "biuf":
+            return X.tocsr(), None
+        return checked_by_sklearn(X, accept_sparse=accept_sparse and "csr"), None
+    if isinstance(X, Named):
+        return _as_matrix(X.matrix), np.array(X.names, object)
+    if (frame := Frame.of(X)) is not None:
+        return frame.rows(accept_sparse)
+    if (lists := as_lists(X)) is not None:  # A series of lists is a matrix, without names.
+        return joined([lists.numbers()]), None
+    return X if isinstance(X, Columns) else _as_matrix(X), None
 
 
-def refused_or_repaired(X: Any, **options: Any) -> Any:
+def picked_by_name(X: Any, names: list[str]) -> Any:
+    """Return the columns of a frame that has all these features, and anything else as it is."""
+    frame = Frame.of(X)
+    return X if frame is None or frame.labels == names else frame.picked(names)
+
+
+def checked_by_sklearn(X: Any, **options: Any) -> Any:
     """Hand unusual input to scikit-learn, whose messages programs expect of an estimator."""
     from sklearn.utils import check_array
 
     return check_array(X, ensure_all_finite=False, ensure_min_samples=0, input_name="X", **options)
 
 
-def picked_by_name(X: Any, names: list[str]) -> Any:
-    """Return the columns of a frame that has all these features, and anything else as it is."""
-    if isinstance(X, PLAIN):
-        return X
-    from . import frames
+def _as_matrix(X: Any) -> Rows:
+    if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):  # A masked cell is a missing one.
+        if X.ndim == 2 and X.dtype.kind in "biuf":
+            return Columns([Converted(column, _filled) for column in X.T])
+        X = _filled(X)
+    matrix = np.asarray(X)
+    if matrix.dtype == object:
+        with suppress(TypeError, ValueError):
+            matrix = matrix.astype(np.float64)
+    if matrix.ndim != 2 or not matrix.shape[1] or matrix.dtype.kind not in "biuf":
+        checked_by_sklearn(matrix)
+        raise ValueError(f"X must hold real numbers, but its dtype is {matrix.dtype}.")
+    return matrix
 
-    return frames.picked_by_name(X, names)
+
+def _filled(cells: np.ma.MaskedArray[Any, Any]) -> Array:
+    return np.ma.filled(cells.astype(np.float64), np.nan)
+
+
+class Frame:
+    """A data frame of any library, seen through narwhals."""
+
+    def __init__(self, frame: DataFrame[Any]) -> None:
+        self._frame, self._native = frame, frame.to_native()
+        self._library, self.n_rows = frame.implementation, len(frame)
+        # An Arrow table takes many times as long as its schema to list them.
+        is_arrow = self._library.is_pyarrow()
+        self.labels: list[Any] = self._native.schema.names if is_arrow else frame.columns
+
+    @classmethod
+    def of(cls, X: Any) -> Frame | None:
+        """Return X as a frame, or None if it is something else."""
+        if isinstance(X, (*PLAIN, Named)):
+            return None
+        import narwhals.stable.v2 as nw
+
+        if type(X).__name__ == "LazyFrame":
+            raise TypeError("X is a lazy frame. Call its collect() first, or pass batches in turn.")
+        if type(X).__name__ == "RecordBatch":
+            import pyarrow
+
+            X = pyarrow.Table.from_batches([X])
+        try:
+            frame = nw.from_native(X, eager_only=True, pass_through=True)
+        except nw.exceptions.DuplicateError as error:
+            raise ValueError(f"X has columns of the same name. {error}") from None
+        return cls(frame) if isinstance(frame, nw.DataFrame) else None
+
+    def picked(self, features: list[str]) -> Any:
+        """Return the library's frame of the columns for these features, or all if it lacks any."""
+        wanted = columns_for(features, self.labels)
+        has_all = set(wanted) <= set(self.labels)
+        return self._frame[:, wanted].to_native() if has_all else self._native
+
+    def names(self, feature_labels: list[Any]) -> Array | None:
+        """Return the features' labels if the columns' are all text, as scikit-learn does."""
+        textual = [issubclass(kind, str) for kind in set(map(type, self.labels))]
+        if any(textual) and not all(textual):
+            raise TypeError(
+                "Feature names are only supported if all columns of X have string names, but some "
+                "have other types. Convert them all to strings, or none."
+            )
+        return np.array(feature_labels, dtype=object) if any(textual) else None
+
+    def rows(self, accept_sparse: bool) -> tuple[Rows, Array | None]:
+        """Return the numbers, as an array unless that takes a large copy, and their names."""
+        if not self.labels:
+            return _as_matrix(np.empty((self.n_rows, 0))), None
+        if self._library.is_pandas() and (matrix := self._as_one(accept_sparse)) is not None:
+            return matrix, self.names(self.labels)
+        columns, feature_labels = self.columns()
+        for j, column in enumerate(columns):
+            if isinstance(column, Lists):
+                columns[j] = column.numbers()
+            elif not isinstance(column, (np.ndarray, Converted)):
+                is_numbers = column.dtype.is_numeric() or column.dtype.is_boolean()
+                columns[j] = Converted(column, with_nan if is_numbers else _objects_as_numbers)
+        rows = Columns(columns) if feature_labels is self.labels else joined(columns)
+        return rows if self.n_rows else np.empty(rows.shape, rows.dtype), self.names(feature_labels)
+
+    def _as_one(self, accept_sparse: bool) -> Rows | None:
+        """Return a pandas frame as one matrix, if that is a view, a small copy, or sparse."""
+        frame, dtypes = self._native, set(self._native.dtypes)
+        if all(_is_plain(dtype) for dtype in dtypes):
+            n_cells = self.n_rows * len(self.labels)
+            is_short = self.n_rows <= _SHORT_COLUMN and n_cells <= 16 * CHUNK_CELLS
+            if is_short or n_cells <= CHUNK_CELLS or (len(dtypes) == 1 and _is_one_block(frame)):
+                return frame.to_numpy(np.result_type(*dtypes))
+        omits_zeros = ((getattr(dtype, "fill_value", None) == 0) is True for dtype in dtypes)
+        is_sparse = accept_sparse and self.n_rows and all(omits_zeros)
+        return frame.sparse.to_coo().tocsr() if is_sparse else None
+
+    def columns(self) -> tuple[list[Any], list[Any]]:
+        """Return the columns, and a label for each feature that they hold.
+
+        A column is a NumPy vector if it can be viewed as one, `Converted` floats, `Lists`, or
+        else a narwhals series.
+        """
+        columns, widths = self._plain_columns(), {}
+        for j, label in enumerate(self.labels):
+            if columns[j] is None:
+                columns[j] = series = self._frame.get_column(label)
+                if (lists := as_lists(series.to_native(), label)) is not None and lists.width:
+                    columns[j], widths[label] = lists, lists.width
+        return columns, _with_entries(self.labels, widths) if widths else self.labels
+
+    def _plain_columns(self) -> list[Any]:
+        """Return the columns that hold plain numbers, and None for the others.
+
+        Asking narwhals about each column of a wide frame takes longer than scoring many rows.
+        """
+        import narwhals.stable.v2 as nw
+
+        native = self._native
+        if self._library.is_pandas():
+            return [c.to_numpy() if _is_plain(c.dtype) else None for _, c in native.items()]
+        if self._library.is_polars():
+            columns, kinds = native.get_columns(), [type(t).__name__ for t in native.dtypes]
+            is_whole = [c.n_chunks() == 1 and not c.null_count() for c in columns]
+        elif self._library.is_pyarrow():
+            columns, kinds = native.columns, [t.id for t in native.schema.types]
+            is_whole = [c.num_chunks == 1 and not c.null_count for c in columns]
+        else:
+            return [None] * len(self.labels)
+        samples = dict(zip(kinds, columns, strict=True))
+        dtypes = {kind: nw.from_native(c, series_only=True).dtype for kind, c in samples.items()}
+        viewed = {kind for kind, dtype in dtypes.items() if _has_numpy_dtype(dtype)}
+        # The libraries themselves fill the gaps of these with NaN.
+        floats = {kind for kind, dtype in dtypes.items() if dtype in (nw.Float32, nw.Float64)}
+
+        def plain(column: Any, kind: object, whole: bool) -> Any:
+            if whole and kind in viewed:
+                return column.to_numpy()
+            return Converted(column, type(column).to_numpy) if kind in floats else None
+
+        return list(map(plain, columns, kinds, is_whole))
+
+
+def _with_entries(labels: list[Any], widths: dict[Any, int]) -> list[Any]:
+    """Replace the label of each column of lists by those of its entries."""
+    features = [
+        feature
+        for label in labels
+        for feature in (element_names(label, widths[label]) if label in widths else [label])
+    ]
+    if repeated := [feature for feature, uses in Counter(features).items() if uses > 1]:
+        raise ValueError(f"{repeated[0]!r} is both a column of X and an entry of its lists.")
+    return features
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _is_one_block(frame: Any) -> bool:
+    """Return whether a pandas frame's ``to_numpy`` is a view."""
+    head = frame.iloc[:1]
+    return bool(np.may_share_memory(head.to_numpy(), head.iloc[:, 0].to_numpy()))
+
+
+def _has_numpy_dtype(dtype: Any) -> bool:
+    """Return whether a narwhals dtype is one of numbers that NumPy has too."""
+    return bool(dtype.is_integer() or dtype.is_float()) and not str(dtype).endswith("128")
+
+
+def with_nan(series: Series[Any]) -> Array:
+    """Convert numbers that have empty cells, or lie in several chunks."""
+    import narwhals.stable.v2 as nw
+
+    dtype = np.float32 if series.dtype == nw.Float32 else np.float64
+    if series.implementation.is_pandas_like():
+        return np.asarray(series.to_native().to_numpy(dtype, na_value=np.nan))
+    if not _has_numpy_dtype(series.dtype):
+        series = series.cast(nw.Float64)
+    return np.asarray(series.to_numpy(), dtype=dtype)
+
+
+def _objects_as_numbers(series: Series[Any]) -> Floats:
+    """Convert a column of objects or text. Numerals are read, as scikit-learn reads them."""
+    gaps, values = series.is_null().to_numpy(), np.full(len(series), np.nan)
+    cells = series.to_numpy()[~gaps]
+    try:
+        if cells.dtype.kind not in "biufOU":
+            raise ValueError
+        values[~gaps] = cells
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"Column {series.name!r} of X holds {series.dtype} values, not numbers. Encode it, or "
+            "use MixedNB, which takes text and categories."
+        ) from None
+    return values

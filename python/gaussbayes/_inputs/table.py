@@ -1,29 +1,31 @@
-"""From a frame or array of mixed columns to what the mixed model takes."""
+"""The X of `MixedNB`: a table whose columns are read as numbers, flags or categories."""
 
 from __future__ import annotations
 
 import copy
+import numbers
+import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._engine.backend import Backend
-from .._engine.rows import Columns, Rows
+from .._engine.rows import BadRowError, Columns, Converted, Rows
 from .._engine.threads import thread_count
-from .._stats.mixed import BERNOULLI, CATEGORICAL, Coded, MixedStatistics
-from .._support import Array, spans
-from .frames import as_frame, column_names, feature_labels, lists_in
-from .lists import as_lists
-from .mixed_columns import Column, Place, as_column, as_view
+from .._stats.mixed import BERNOULLI, CATEGORICAL, FLAGS, GAUSSIAN, Coded, MixedStatistics
+from .._support import Array, Floats, cached, spans
+from .lists import Lists, as_lists
 from .mixed_warnings import (
     MANY_NUMBERS,
     warn_of_numbers_as_text,
     warn_of_other_type,
     warn_unless_matched,
 )
-from .rows import PLAIN, refused_or_repaired
+from .rows import Frame, Named, checked_by_sklearn, with_nan
 
 # A long table is scored in slabs of about so many cells. Each column of each slab takes a few calls
 # into its library, which its rows have to outweigh.
@@ -32,17 +34,184 @@ _SLAB_CELLS, _LEAST_SLAB_ROWS, _MOST_SLAB_ROWS = 1 << 22, 1 << 14, 1 << 18
 _THREADED_CELLS = 200_000
 # So many rows nearly always show that a column has known categories.
 _HEAD_ROWS = 64
+# Up to this many rows, Python is quicker than a call into a data frame library.
+_FEW_ROWS = 1024
+
+# By name, so that pandas need not be imported.
+_BLANK_TYPES = ("NoneType", "NAType", "NaTType")
+_KIND_OF_DTYPE = (
+    {"b": BERNOULLI} | dict.fromkeys("iuf", GAUSSIAN) | dict.fromkeys("SU", CATEGORICAL)
+)
+
+
+class Column:
+    """A column of X. Its ``cells`` are a NumPy vector, `Converted` floats or a narwhals series."""
+
+    def __init__(self, cells: Any, position: int, label: Any, backend: Backend) -> None:
+        self.position, self.label, self._backend = position, label, backend
+        if isinstance(cells, np.ma.MaskedArray):
+            blank = np.array(np.nan if cells.dtype.kind == "f" else None)
+            cells = np.where(cells.mask, blank, cells.data)
+        self._cells: Any = cells
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether its type says that it holds categories."""
+        return isinstance(self._cells, nw.Series) and self._cells.dtype in (nw.Categorical, nw.Enum)
+
+    def _kind_of_type(self) -> str | None:
+        cells = self._cells
+        if isinstance(cells, np.ndarray):
+            return _KIND_OF_DTYPE.get(cells.dtype.kind)
+        if isinstance(cells, Converted) or cells.dtype.is_numeric():
+            return GAUSSIAN
+        if cells.dtype in (nw.String, nw.Categorical, nw.Enum):
+            return CATEGORICAL
+        return BERNOULLI if cells.dtype == nw.Boolean else None
+
+    def natural_kind(self) -> str:
+        """Return the kind that the column's type suggests, or else the types of its cells."""
+        if kind := self._kind_of_type():
+            return kind
+        if any(issubclass(each, str | bytes) for each in self._types):
+            return CATEGORICAL
+        if odd := sorted(each.__name__ for each in self._types if not _reads_as_number(each)):
+            raise TypeError(
+                f"Column {self.label!r} of X holds {odd[0]} values, but a cell must be a string, a "
+                "boolean or a number. Convert the column, or name it as 'categorical' in `kinds`."
+            )
+        present = ~np.isnan(self._values_as_numbers)
+        values = compress(self._listed.values, present)
+        are_flags = present.any() and all(isinstance(v, bool | np.bool_) for v in values)
+        return BERNOULLI if are_flags else GAUSSIAN
+
+    def numbers(self) -> Any:
+        """Return the cells for `Columns`, with NaN for the missing ones."""
+        if self._kind_of_type() not in (GAUSSIAN, BERNOULLI):
+            return np.append(self._values_as_numbers, np.nan)[self._listed.codes]
+        is_series = isinstance(self._cells, nw.Series)
+        return Converted(self._cells, with_nan) if is_series else self._cells
+
+    def flags(self) -> Coded:
+        """Return the cells as the categories False and True."""
+        cells = Columns([self.numbers()]).arrays()[0]
+        if cells.dtype == bool:
+            return Coded(FLAGS, cells.astype(np.int8))
+        gaps, ones = np.isnan(cells), cells == 1
+        valid = gaps | ones | (cells == 0)
+        if not valid.all():
+            row = int(valid.argmin())
+            advice = "A bernoulli column holds booleans, or 0 and 1. Give it another kind."
+            raise BadRowError(f"{cells[row]:g}", row, self.position, advice)
+        return Coded(FLAGS, ones.view(np.int8) - gaps.view(np.int8))
+
+    def categories(self) -> Coded:
+        """Return the cells as categories: plain Python values, with None for a missing one."""
+        values, codes = self._listed
+        try:
+            distinct = list(dict.fromkeys(values))
+        except TypeError as error:
+            raise TypeError(f"Column {self.label!r} of X cannot be categories: {error}.") from None
+        if len(distinct) < len(values):
+            code_of = dict(zip(distinct, range(len(distinct)), strict=True))
+            narrow = np.min_scalar_type(-1 - len(distinct))
+            codes = np.array([*map(code_of.__getitem__, values), -1], narrow)[codes]
+        if set(map(type, distinct)) != {str}:
+            plain = (_as_python(v) if isinstance(v, np.generic) else v for v in distinct)
+            distinct = [None if type(v).__name__ in _BLANK_TYPES or v != v else v for v in plain]
+        return Coded(distinct, codes)
+
+    @cached
+    def _listed(self) -> Coded:
+        values, codes = self._as_objects()
+        return Coded(values, codes.astype(np.min_scalar_type(-1 - len(values)), copy=False))
+
+    def _as_objects(self) -> Coded:
+        """Return the cells as Python's objects, of which there are as few as can be had quickly."""
+        cells = self._cells.to_numpy() if isinstance(self._cells, Converted) else self._cells
+        if isinstance(cells, nw.Series):
+            if getattr(cells.to_native(), "dtype", None) is not np.dtype(object):
+                return _factorized(cells)
+            cells = cells.to_native().to_numpy()
+        if cells.dtype.kind not in "OT":
+            distinct, codes = self._backend.encode(cells)
+            return Coded(_as_python(distinct), codes)
+        cells, rows = cells.astype(object, copy=False), np.arange(len(cells))
+        if len(cells) <= _FEW_ROWS or len(set(map(id, cells[:_FEW_ROWS]))) >= _FEW_ROWS // 2:
+            return Coded(cells.tolist(), rows)
+        # Parsers hand out one object for equal cells. Telling objects apart by their addresses
+        # then leaves Python only a few to look at.
+        addresses, codes = self._backend.encode(np.frombuffer(cells.tobytes(), np.uintp))
+        examples = np.empty(len(addresses), np.intp)
+        examples[codes] = rows
+        return Coded(cells[examples].tolist(), codes)
+
+    @cached
+    def _types(self) -> set[type]:
+        return set(map(type, self._listed.values))
+
+    @cached
+    def _values_as_numbers(self) -> Floats:
+        values, codes = self._listed
+        if odd := {each for each in self._types if not _reads_as_number(each)}:
+            is_odd = np.array([*(type(value) in odd for value in values), False])
+            if (in_rows := is_odd[codes]).any():
+                row = int(in_rows.argmax())
+                advice = "This column takes numbers: name it as 'categorical' in `kinds` if not."
+                raise BadRowError(reprlib.repr(values[codes[row]]), row, self.position, advice)
+        if blank := odd | {each for each in self._types if each.__name__ in _BLANK_TYPES}:
+            values = [np.nan if type(value) in blank else value for value in values]
+        return np.array(values, np.float64)
+
+
+def _factorized(series: nw.Series[Any]) -> Coded:
+    """Return the values of a series. narwhals cannot find them in one pass, as its library can."""
+    native, dtype = series.to_native(), series.dtype
+    if len(series) <= _FEW_ROWS or dtype.is_nested() or dtype in (nw.Unknown, nw.Object):
+        return Coded(series.to_list(), np.arange(len(series)))
+    if series.implementation.is_pandas_like():
+        if native.dtype == "category" and len(native.cat.categories) <= len(series):
+            return Coded(native.array.categories.tolist(), native.array.codes)
+        codes, distinct = native.factorize()
+        return Coded(distinct.tolist(), codes)
+    if series.implementation.is_pyarrow():
+        if dtype == nw.Categorical and len(native.chunk(0).dictionary) > len(series):
+            native = native.cast(native.type.value_type)  # A slice keeps the whole dictionary.
+        encoded = native.dictionary_encode().combine_chunks()
+        codes = encoded.indices.cast("int32").fill_null(-1).to_numpy()
+        return Coded(encoded.dictionary.to_pylist(), codes)
+    # The distinct values stay in polars, since Python's objects would lose their dtype.
+    distinct = native.drop_nulls().unique()
+    if not len(distinct):
+        return Coded([], np.broadcast_to(-1, len(series)))
+    codes = native.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32), default=-1)
+    return Coded(distinct.to_list(), codes.to_numpy())
+
+
+def _reads_as_number(cell_type: type) -> bool:
+    if issubclass(cell_type, complex | np.complexfloating | np.timedelta64):
+        return False
+    return issubclass(cell_type, numbers.Number | np.bool_) or cell_type.__name__ in _BLANK_TYPES
+
+
+def _as_python(cells: Any) -> Any:
+    """Return the Python values of a NumPy array or scalar."""
+    if cells.dtype.kind in "mM" and np.datetime_data(cells.dtype)[0] == "ns":
+        cells = cells.astype(f"{cells.dtype.kind}8[us]")  # Or it would list integers.
+    return cells.tolist()
 
 
 def _as_array(X: Any) -> Array:
     """Return X as a 2-D array in which each cell has kept its type."""
     if (lists := as_lists(X)) is not None:
         return lists.to_numpy()
+    if hasattr(type(X), "tocsr"):
+        checked_by_sklearn(X)
     if isinstance(X, list | tuple):
-        X = np.array(X, dtype=object)
-    if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] and X.dtype.kind != "c":
-        return X if np.ma.is_masked(X) else np.asarray(X)
-    return np.asarray(refused_or_repaired(X, dtype=None))
+        X = np.array(X, object)
+    array = X if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X) else np.asarray(X)
+    is_table = array.ndim == 2 and array.shape[1] and array.dtype.kind != "c"
+    return array if is_table else np.asarray(checked_by_sklearn(array, dtype=None))
 
 
 class MixedTable:
@@ -53,19 +222,16 @@ class MixedTable:
         self._columns: dict[int, Column] = {}
         self._cells: Any  # What gives each column by its position.
         self.labels: list[Any]
-        frame = None if isinstance(X, PLAIN) else as_frame(X)
-        if frame is None or not frame.shape[1]:
-            array = _as_array(X if frame is None else np.empty(frame.shape))
-            self._cells, self.n_rows = array.T, len(array)
-            self.labels, self.names = list(range(array.shape[1])), None
+        if (frame := Frame.of(X)) is not None and frame.labels:
+            columns, self.labels = frame.columns()
+            self._cells, self.n_rows, self.names = [], frame.n_rows, frame.names(self.labels)
+            for column in columns:
+                self._cells.extend(column.to_numpy().T if isinstance(column, Lists) else [column])
         else:
-            self._cells, self.n_rows, widths = [], len(frame), []
-            for series in frame.iter_columns():
-                lists = lists_in(series)
-                self._cells.extend([series] if lists is None else lists.to_numpy().T)
-                widths.append(None if lists is None else lists.width)
-            self.labels = feature_labels(frame, widths)
-            self.names = column_names(frame, self.labels)
+            array = _as_array(X.matrix if isinstance(X, Named) else X)
+            self._cells, self.n_rows = array.T, len(array)
+            self.names = np.array(X.names, object) if isinstance(X, Named) else None
+            self.labels = list(range(array.shape[1]) if self.names is None else self.names)
         self.shape = self.n_rows, len(self.labels)
 
     @property
@@ -82,7 +248,7 @@ class MixedTable:
 
     def _column(self, j: int) -> Column:
         if j not in self._columns:
-            self._columns[j] = as_column(Place(j, self.labels[j], self.backend), self._cells[j])
+            self._columns[j] = Column(self._cells[j], j, self.labels[j], self.backend)
         return self._columns[j]
 
     def kinds(self, asked: list[str], before: MixedStatistics | None) -> list[str]:
@@ -119,8 +285,8 @@ class MixedTable:
     ) -> None:
         """Point out the columns of a training batch that are unlikely to be meant as they are."""
         for j, column in coded.items():
-            backlog = None if before is None else before.backlogs.get(j)
-            known = [] if backlog is None else backlog.settled.categories
+            tally = None if before is None else before.tallies.get(j)
+            known = [] if tally is None else tally.earliest(MANY_NUMBERS)
             warn_of_other_type(self.labels[j], known, column.values)
             if asked[j] == "auto" and len(known) < MANY_NUMBERS and not self._column(j).is_declared:
                 warn_of_numbers_as_text(self.labels[j], known + column.values)
@@ -146,9 +312,8 @@ class MixedTable:
         return _UnreadRows(self, rows.shape[1], lambda part: part.numbers(numeric, codes(part)))
 
     def _categories_in_slabs(self, j: int) -> Iterator[Coded]:
-        place = Place(j, self.labels[j], self.backend)
         for span in spans(self.n_rows, self.slab_rows):
-            yield as_column(place, self._cells[j][span]).categories()
+            yield Column(self._cells[j][span], j, self.labels[j], self.backend).categories()
 
 
 class _UnreadRows(Columns):
@@ -167,7 +332,7 @@ class _UnreadRows(Columns):
     @property
     def columns(self) -> list[Any]:  # type: ignore[override]
         """The table's own vectors, which a result must not overlap."""
-        return [view for cells in self._table._cells if (view := as_view(cells)) is not None]
+        return [cells for cells in self._table._cells if isinstance(cells, np.ndarray)]
 
     def arrays(self) -> list[Array]:
         return self._read(self._table).arrays()

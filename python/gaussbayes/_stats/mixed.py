@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, time
 from decimal import Decimal
+from functools import reduce
 from itertools import compress
 from typing import Any, NamedTuple, cast
 
@@ -18,7 +19,7 @@ from .._engine.rows import Columns
 from .._inputs.schema import Schema
 from .._support import Array, Floats, cached, class_names, listed, warn
 from .arguments import Settings
-from .counts import Backlog, require_room_for_table
+from .counts import require_room_for_table
 from .covariance import Diagonal
 from .estimate import Cure, Estimate, class_means, warn_of_constant_columns
 from .moments import Moments, Statistics, add_weights, among_classes, class_weights, require_stored
@@ -51,37 +52,54 @@ def _narrower_forms(value: Any) -> list[Any]:
     return []
 
 
-class _Index:
-    """Numbers categories. A value matches an equal one, or else its narrower or wider form."""
+class _Numbering:
+    """Categories, numbered as they came. A value matches an equal one, or else another form of it.
+
+    Numbers are only ever appended. So a tally shares them with those that grow from it, and
+    minds only the first ``size``.
+    """
 
     def __init__(self, categories: list[Any]) -> None:
-        self.positions: dict[Any, int] = {}
-        self._by_narrower_form: dict[Any, int] = {}  # -1 where several categories have it.
-        self.extend(categories)
+        self.categories: list[Any] = []
+        self._numbers: dict[Any, int] = {}
+        self._by_narrower_form: dict[Any, list[int]] = {}
+        self._free_at: set[int] = set()  # Its size, while nobody is appending.
+        self._append(categories)
 
-    def extend(self, categories: list[Any]) -> None:
-        start = len(self.positions)
-        self.positions.update(zip(categories, range(start, start + len(categories)), strict=True))
-        if not _EXACT_TYPES.issuperset(map(type, categories)):
-            for position, category in enumerate(categories, start):
-                for form in _narrower_forms(category):
-                    if self._by_narrower_form.setdefault(form, position) != position:
-                        self._by_narrower_form[form] = -1
+    def extended(self, size: int, new: list[Any]) -> _Numbering:
+        """Return a numbering of the first ``size`` and then ``new``: this one, if it ends there."""
+        try:
+            self._free_at.remove(size)  # Of several threads, only one succeeds.
+        except KeyError:
+            return _Numbering(self.categories[:size] + new)
+        self._append(new)
+        return self
 
-    def find(self, values: list[Any]) -> list[int]:
-        """Return the position of each value, or the number of categories if it has none."""
-        position, unknown = self.positions.get, len(self.positions)
-        places = [position(value, unknown) for value in values]
-        if _EXACT_TYPES.issuperset(map(type, values)):
-            return places
-        pairs = zip(values, places, strict=True)
-        return [place if place < unknown else self._other_form(value) for value, place in pairs]
+    def _append(self, new: list[Any]) -> None:
+        start = len(self.categories)
+        self.categories += new
+        self._numbers.update(zip(new, range(start, start + len(new)), strict=True))
+        if not _EXACT_TYPES.issuperset(map(type, new)):
+            for number, category in enumerate(new, start):
+                for form in set(_narrower_forms(category)):
+                    self._by_narrower_form.setdefault(form, []).append(number)
+        self._free_at.add(len(self.categories))
 
-    def _other_form(self, value: Any) -> int:
-        if (wider := self._by_narrower_form.get(value, -1)) >= 0:
-            return wider
-        narrower = (self.positions[f] for f in _narrower_forms(value) if f in self.positions)
-        return next(narrower, len(self.positions))
+    def find(self, values: list[Any], size: int) -> Array:
+        """Return each value's number among the first ``size``, or else ``size``."""
+        number_of = self._numbers.get
+        found = np.array([number_of(value, size) for value in values], np.intp).clip(max=size)
+        if not _EXACT_TYPES.issuperset(map(type, values)):
+            for i in np.flatnonzero(found == size):
+                found[i] = self._other_form(values[i], size)
+        return found
+
+    def _other_form(self, value: Any, size: int) -> int:
+        wider = [number for number in self._by_narrower_form.get(value, ()) if number < size]
+        if len(wider) == 1:
+            return wider[0]
+        narrower = (self._numbers.get(form, size) for form in _narrower_forms(value))
+        return next((number for number in narrower if number < size), size)
 
 
 def _in_order(categories: Any) -> list[Any]:
@@ -98,52 +116,106 @@ def _in_order(categories: Any) -> list[Any]:
         return sorted(categories, key=key)
 
 
-@dataclass(frozen=True)
-class Tally:
-    """The sorted categories of one column, and their weighted counts (categories, K)."""
+class _Part(NamedTuple):
+    """The weighted counts (m, K) of the categories that have these m numbers."""
 
-    categories: list[Any]
+    numbers: Array
     cells: Floats
 
     @classmethod
-    def of(cls, values: list[Any], cells: Floats, *, flags: bool) -> Tally:
-        """Add up the rows of ``cells`` by their value. A category without weight is left out."""
-        seen = set(compress(values, cells.sum(axis=1) > 0)) - {None}
-        categories = FLAGS if flags else _in_order(seen)
-        tally = cls(categories, np.zeros((len(categories), cells.shape[1])))
-        places = tally.find(values)
-        known = places < len(categories)
-        np.add.at(tally.cells, places[known], cells[known])
-        return tally
+    def total(cls, *parts: _Part) -> _Part:
+        """Return the sum of some parts, with each number once and in order."""
+        numbers, places = np.unique(np.concatenate([p.numbers for p in parts]), return_inverse=True)
+        cells = np.zeros((len(numbers), parts[0].cells.shape[1]))
+        np.add.at(cells, places, np.concatenate([part.cells for part in parts]))
+        return cls(numbers, cells)
 
-    def plus(self, others: list[Tally]) -> Tally:
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """The categories of one column, and their weighted counts in each class.
+
+    The counts are a sum of parts, each under half the size of the one before. So adding a batch
+    costs about what the batch holds, however many categories came before it.
+    """
+
+    numbering: _Numbering
+    size: int
+    parts: tuple[_Part, ...]
+
+    @classmethod
+    def of(cls, categories: list[Any], cells: Floats) -> Tally:
+        """Return the tally of distinct categories, whose counts are ``cells`` (categories, K)."""
+        return cls(_Numbering(categories), len(cells), (_Part(np.arange(len(cells)), cells),))
+
+    @classmethod
+    def of_weighty(cls, values: list[Any], cells: Floats) -> Tally:
+        """Add up the rows of ``cells`` by their value, leaving out None and what has no weight."""
+        kept = (cells.sum(axis=1) > 0) & np.array([value is not None for value in values], bool)
+        values, cells = list(compress(values, kept)), cells[kept]
+        tally = cls.of(categories := list(dict.fromkeys(values)), cells[: len(categories)])
+        if len(categories) == len(values):
+            return tally
+        part = _Part(tally.numbering.find(values, tally.size), cells)
+        return replace(tally, parts=(_Part.total(part),))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tally.of, (self.categories, self.cells)  # The numbering may hold later categories.
+
+    def plus(self, other: Tally) -> Tally:
         """Return the tally of all the rows. A category keeps the form in which it came first."""
-        index, places = _Index(self.categories), list(range(len(self.categories)))
-        for other in others:
-            found, unknown = index.find(other.categories), len(index.positions)
-            index.extend(list(compress(other.categories, (place == unknown for place in found))))
-            places += map(index.positions.get, other.categories, found)
-        cells = np.zeros((len(index.positions), self.cells.shape[1]))
-        np.add.at(cells, places, np.concatenate([part.cells for part in (self, *others)]))
-        categories = _in_order(index.positions)
-        return Tally(categories, cells[[index.positions[category] for category in categories]])
+        theirs = other.earliest(other.size)
+        numbers = self.numbering.find(theirs, self.size)
+        new = list(compress(theirs, is_new := numbers == self.size))
+        numbers[is_new] += np.arange(len(new))
+        parts = [*self.parts, _Part(numbers, other._by_number)]
+        while len(parts) > 1 and len(parts[-2].numbers) <= 2 * len(parts[-1].numbers):
+            parts[-2:] = [_Part.total(*parts[-2:])]
+        numbering = self.numbering.extended(self.size, new) if new else self.numbering
+        return Tally(numbering, self.size + len(new), tuple(parts))
 
-    @cached
+    def expanded(self, positions: Array, n_classes: int) -> Tally:
+        """Return the tally with its classes at these positions among more."""
+        parts = (_Part(p.numbers, among_classes(p.cells, positions, n_classes)) for p in self.parts)
+        return replace(self, parts=tuple(parts))
+
+    def earliest(self, count: int) -> list[Any]:
+        """Return the categories that came first."""
+        return self.numbering.categories[: min(count, self.size)]
+
+    @property
     def is_observed(self) -> bool:
-        """Whether the column has had a cell with weight."""
-        return bool(self.cells.any())
+        """Whether the column has had a cell with weight. Only flags are listed without any."""
+        return bool(self.parts[0].cells[: len(FLAGS)].any())
 
     @cached
-    def _index(self) -> _Index:
-        return _Index(self.categories)
+    def _by_number(self) -> Floats:
+        return (self.parts[0] if len(self.parts) == 1 else _Part.total(*self.parts)).cells
 
-    def find(self, values: list[Any]) -> Array:
-        """Return the position of each value, or the number of categories if it has none."""
-        return np.array(self._index.find(values), np.min_scalar_type(len(self.categories)))
+    @cached
+    def categories(self) -> list[Any]:
+        """The categories, sorted."""
+        return _in_order(self.earliest(self.size))
+
+    @cached
+    def _sorted_numbers(self) -> Array:
+        return self.numbering.find(self.categories, self.size)
+
+    @cached
+    def cells(self) -> Floats:
+        """The counts (categories, K) of the sorted categories."""
+        return self._by_number[self._sorted_numbers]
+
+    @cached
+    def _positions(self) -> Array:
+        positions = np.full(self.size + 1, self.size, np.min_scalar_type(self.size))
+        positions[self._sorted_numbers] = np.arange(self.size)
+        return positions
 
     def recode(self, column: Coded) -> Array:
-        """Return the position of each cell, as `find` does."""
-        return self.find([*column.values, None]).take(column.codes)
+        """Return each cell's position among the sorted categories, or else their number."""
+        numbers = self.numbering.find([*column.values, None], self.size)
+        return self._positions[numbers].take(column.codes)
 
 
 class GaussianColumns(ColumnMoments):
@@ -203,7 +275,7 @@ class MixedStatistics(Statistics):
     weights: Floats  # (K,)
     kinds: list[str]
     gaussians: GaussianColumns
-    backlogs: dict[int, Backlog[Tally]]  # For each column that is not Gaussian.
+    tallies: dict[int, Tally]  # For each column that is not Gaussian.
 
     @classmethod
     def of(
@@ -219,46 +291,36 @@ class MixedStatistics(Statistics):
             X = Columns([column.codes for column in coded.values()])
             cells = backend.count_categories(sample._replace(X=X), sizes)
             for j, part in zip(coded, np.split(cells, np.cumsum(sizes)[:-1]), strict=True):
-                tallies[j] = Tally.of(coded[j].values, part, flags=kinds[j] == BERNOULLI)
-        return cls(weights, kinds, gaussians, _as_backlogs(tallies))
-
-    @cached
-    def tallies(self) -> dict[int, Tally]:
-        """The whole tally of each discrete column. A batch must not ask: it costs them all."""
-        return {j: backlog.total for j, backlog in self.backlogs.items()}
+                tally = Tally.of if kinds[j] == BERNOULLI else Tally.of_weighty
+                tallies[j] = tally(coded[j].values, part)
+        return cls(weights, kinds, gaussians, tallies)
 
     @cached
     def observed(self) -> Array:
         """Whether each column has had a cell with weight."""
         observed = np.asarray(self.gaussians.weights.any(axis=1))
-        for j, backlog in self.backlogs.items():
-            observed[j] = backlog.settled.is_observed  # Nothing waits beside an empty tally.
+        for j, tally in self.tallies.items():
+            observed[j] = tally.is_observed
         return observed
 
     def expanded(self, positions: Array, n_classes: int) -> MixedStatistics:
-        require_room_for_table(sum(len(tally.cells) for tally in self.tallies.values()), n_classes)
-        tallies = {
-            j: Tally(tally.categories, among_classes(tally.cells, positions, n_classes))
-            for j, tally in self.tallies.items()
-        }
+        require_room_for_table(sum(tally.size for tally in self.tallies.values()), n_classes)
+        tallies = {j: tally.expanded(positions, n_classes) for j, tally in self.tallies.items()}
         weights = among_classes(self.weights, positions, n_classes)
         gaussians = self.gaussians.expanded(positions, n_classes)
-        return MixedStatistics(weights, self.kinds, gaussians, _as_backlogs(tallies))
+        return MixedStatistics(weights, self.kinds, gaussians, tallies)
 
     def merged(self, other: MixedStatistics, positions: Array, backend: Backend) -> MixedStatistics:
         """The columns that both have observed have to be of the same kinds."""
         gaussians, other = other.gaussians, other.expanded(positions, len(self.weights))
-        weights, kinds, backlogs = add_weights(self.weights, other.weights), [], {}
+        weights, kinds, tallies = add_weights(self.weights, other.weights), [], {}
         for j in range(len(self.kinds)):
             sides = [side for side in (self, other) if side.observed[j]] or [self]
             kinds.append(sides[0].kinds[j])
             if kinds[j] != GAUSSIAN:
-                backlogs[j] = first = sides[0].backlogs[j]
-                if len(sides) == 2:
-                    part = other.tallies[j]
-                    backlogs[j] = first.plus(part, len(part.cells), len(first.settled.cells))
+                tallies[j] = reduce(Tally.plus, (side.tallies[j] for side in sides))
         gaussians = self.gaussians.merged(gaussians, positions, backend)
-        return MixedStatistics(weights, kinds, gaussians, backlogs)
+        return MixedStatistics(weights, kinds, gaussians, tallies)
 
     def categories(self, j: int) -> Array:
         """Return a discrete column's categories as an array of objects."""
@@ -291,10 +353,6 @@ class MixedStatistics(Statistics):
         discrete = [j for j, kind in enumerate(kinds) if kind != GAUSSIAN]
         for j, categories, cells in zip(discrete, plain["categories"], plain["cells"], strict=True):
             require_stored(cells, (len(categories), n_classes))
-            tallies[j] = Tally(categories.tolist(), cells)
+            tallies[j] = Tally.of(categories.tolist(), cells)
         gaussians = GaussianColumns.from_plain(plain["gaussians"], n_classes, d)
-        return cls(plain["weights"], kinds, gaussians, _as_backlogs(tallies))
-
-
-def _as_backlogs(tallies: dict[int, Tally]) -> dict[int, Backlog[Tally]]:
-    return {j: Backlog(Tally.plus, tally) for j, tally in tallies.items()}
+        return cls(plain["weights"], kinds, gaussians, tallies)
