@@ -8,7 +8,7 @@ import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -16,24 +16,18 @@ import numpy as np
 from .._engine.backend import Backend
 from .._engine.rows import BadRowError, Columns, Converted, Rows
 from .._engine.threads import thread_count
-from .._stats.mixed import BERNOULLI, CATEGORICAL, FLAGS, GAUSSIAN, Coded, MixedStatistics
 from .._support import Array, Floats, cached, spans
 from .lists import Lists, as_lists
-from .mixed_warnings import (
-    MANY_NUMBERS,
-    warn_of_numbers_as_text,
-    warn_of_other_type,
-    warn_unless_matched,
-)
 from .rows import Frame, Named, checked_by_sklearn, with_nan
+
+GAUSSIAN, BERNOULLI, CATEGORICAL = KINDS = ("gaussian", "bernoulli", "categorical")
+FLAGS = [False, True]
 
 # A long table is scored in slabs of about so many cells. Each column of each slab takes a few calls
 # into its library, which its rows have to outweigh.
 _SLAB_CELLS, _LEAST_SLAB_ROWS, _MOST_SLAB_ROWS = 1 << 22, 1 << 14, 1 << 18
 # From this many cells on, long columns are read side by side. The frame libraries release the GIL.
 _THREADED_CELLS = 200_000
-# So many rows nearly always show that a column has known categories.
-_HEAD_ROWS = 64
 # Up to this many rows, Python is quicker than a call into a data frame library.
 _FEW_ROWS = 1024
 
@@ -42,6 +36,16 @@ _BLANK_TYPES = ("NoneType", "NAType", "NaTType")
 _KIND_OF_DTYPE = (
     {"b": BERNOULLI} | dict.fromkeys("iuf", GAUSSIAN) | dict.fromkeys("SU", CATEGORICAL)
 )
+
+
+class Coded(NamedTuple):
+    """A discrete column: row i holds ``values[codes[i]]``.
+
+    A cell is missing if its code is -1 or its value None. Values may repeat, or go unused.
+    """
+
+    values: list[Any]
+    codes: Array
 
 
 class Column:
@@ -246,33 +250,25 @@ class MixedTable:
         part.shape = part.n_rows, len(self.labels)
         return part
 
-    def _column(self, j: int) -> Column:
+    def column(self, j: int) -> Column:
+        """Return the column at a position."""
         if j not in self._columns:
             self._columns[j] = Column(self._cells[j], j, self.labels[j], self.backend)
         return self._columns[j]
-
-    def kinds(self, asked: list[str], before: MixedStatistics | None) -> list[str]:
-        """Replace each ``"auto"`` by the kind so far, or else by that of the column's type."""
-
-        def automatic(j: int) -> str:
-            is_settled = before is not None and before.observed[j]
-            return before.kinds[j] if before and is_settled else self._column(j).natural_kind()
-
-        return [automatic(j) if kind == "auto" else kind for j, kind in enumerate(asked)]
 
     def numbers(self, numeric: list[int], codes: Sequence[Array] = ()) -> Rows:
         """Return rows of the ``numeric`` columns and then ``codes``; of one 0 if there are none."""
         is_matrix = type(self._cells) is np.ndarray and self._cells.dtype.kind in "biuf"
         if is_matrix and len(numeric) == len(self.labels):
             return self._cells.T
-        columns = [*(self._column(j).numbers() for j in numeric), *codes]
+        columns = [*(self.column(j).numbers() for j in numeric), *codes]
         return Columns(columns or [np.broadcast_to(0, self.n_rows)])
 
     def coded(self, kinds: dict[int, str]) -> dict[int, Coded]:
         """Return the columns that ``kinds`` names, as flags or categories."""
 
         def read(j: int) -> Coded:
-            column = self._column(j)
+            column = self.column(j)
             return column.flags() if kinds[j] == BERNOULLI else column.categories()
 
         if self.n_rows < _LEAST_SLAB_ROWS or self.n_rows * len(kinds) < _THREADED_CELLS:
@@ -280,43 +276,12 @@ class MixedTable:
         with ThreadPoolExecutor(thread_count(self._n_jobs)) as pool:
             return dict(zip(kinds, pool.map(read, kinds), strict=True))
 
-    def warn_of_suspect_values(
-        self, asked: list[str], coded: dict[int, Coded], before: MixedStatistics | None
-    ) -> None:
-        """Point out the columns of a training batch that are unlikely to be meant as they are."""
-        for j, column in coded.items():
-            tally = None if before is None else before.tallies.get(j)
-            known = [] if tally is None else tally.earliest(MANY_NUMBERS)
-            warn_of_other_type(self.labels[j], known, column.values)
-            if asked[j] == "auto" and len(known) < MANY_NUMBERS and not self._column(j).is_declared:
-                warn_of_numbers_as_text(self.labels[j], known + column.values)
-
-    def scored(self, statistics: MixedStatistics, numeric: list[int], discrete: list[int]) -> Rows:
-        """Return rows of the ``numeric`` columns, then the model's codes for the ``discrete``."""
-        kinds, tallies = {j: statistics.kinds[j] for j in discrete}, statistics.tallies
-
-        def codes(part: MixedTable) -> list[Array]:
-            return [tallies[j].recode(column) for j, column in part.coded(kinds).items()]
-
-        is_long = self.n_rows > self.slab_rows
-        first = self[:_HEAD_ROWS] if is_long else self
-        first_codes = codes(first)
-        for j, found in zip(discrete, first_codes, strict=True):
-            if kinds[j] == CATEGORICAL and found[found.argmin()] == len(tallies[j].categories):
-                warn_unless_matched(self.labels[j], tallies[j], self._categories_in_slabs(j))
-        rows = first.numbers(numeric, first_codes)
-        if not is_long:
-            return rows
-        if isinstance(rows, np.ndarray):
-            return self.numbers(numeric)
-        return _UnreadRows(self, rows.shape[1], lambda part: part.numbers(numeric, codes(part)))
-
-    def _categories_in_slabs(self, j: int) -> Iterator[Coded]:
-        for span in spans(self.n_rows, self.slab_rows):
-            yield Column(self._cells[j][span], j, self.labels[j], self.backend).categories()
+    def slabs(self) -> Iterator[MixedTable]:
+        """Yield the table in parts of `slab_rows`."""
+        return (self[span] for span in spans(self.n_rows, self.slab_rows))
 
 
-class _UnreadRows(Columns):
+class UnreadRows(Columns):
     """The rows of a long table, which are read a slab at a time, as they are scored."""
 
     def __init__(
@@ -339,5 +304,5 @@ class _UnreadRows(Columns):
 
     def __getitem__(self, rows: slice | Array) -> Columns:
         if isinstance(rows, slice):
-            return _UnreadRows(self._table[rows], self.shape[1], self._read)
+            return UnreadRows(self._table[rows], self.shape[1], self._read)
         return self._read(self._table)[rows]

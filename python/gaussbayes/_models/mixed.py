@@ -14,13 +14,22 @@ from .._engine.plans import tempered
 from .._engine.rows import BadRowError, Rows, naming_columns
 from .._engine.running import Job, PlanRunner
 from .._inputs.schema import Schema
-from .._inputs.table import MixedTable
+from .._inputs.suspects import (
+    MANY_NUMBERS,
+    warn_of_no_match,
+    warn_of_numbers_as_text,
+    warn_of_other_type,
+)
+from .._inputs.table import CATEGORICAL, GAUSSIAN, KINDS, MixedTable, UnreadRows
 from .._stats.arguments import Settings, as_numbers, check_choice, log_of, warn_of_ignored_labels
 from .._stats.counts import Counts, table_form
 from .._stats.evidence import Picked, Scores
-from .._stats.mixed import GAUSSIAN, KINDS, MixedStatistics
+from .._stats.mixed import MixedStatistics
 from .._support import Array, Floats, cached, column_of
 from .base import Model
+
+# So many rows nearly always show that a column has known categories.
+_HEAD_ROWS = 64
 
 
 def _asked_kinds(kinds: Any, labels: list[Any]) -> list[str]:
@@ -113,12 +122,22 @@ class MixedModel(Model):
         so_far = self.statistics
         labels = table.labels if names is None else names.tolist()
         asked = _asked_kinds(self.arguments["kinds"], labels)
-        kinds = table.kinds(asked, so_far)
+        kinds = [self._kind(table, j) if kind == "auto" else kind for j, kind in enumerate(asked)]
         discrete = {j: kind for j, kind in enumerate(kinds) if kind != GAUSSIAN}
         numbers = table.numbers([j for j in range(len(kinds)) if j not in discrete])
         coded = table.coded(discrete)
-        table.warn_of_suspect_values(asked, coded, so_far)
+        for j, column in coded.items():
+            tally = so_far and so_far.tallies.get(j)
+            known = tally.earliest(MANY_NUMBERS) if tally else []
+            warn_of_other_type(labels[j], known, column.values)
+            if asked[j] == "auto" and len(known) < MANY_NUMBERS and not table.column(j).is_declared:
+                warn_of_numbers_as_text(labels[j], known + column.values)
         return MixedStatistics.of(self.backend, sample._replace(X=numbers), kinds, coded)
+
+    def _kind(self, table: MixedTable, j: int) -> str:
+        """Return a column's kind so far, or else that of its type."""
+        is_settled = self.statistics is not None and self.statistics.observed[j]
+        return self.statistics.kinds[j] if is_settled else table.column(j).natural_kind()
 
     def _aligned(self, other: Self) -> tuple[Any, Any]:
         ours, theirs = super()._aligned(other)
@@ -189,8 +208,37 @@ class MixedModel(Model):
         table, (numeric, discrete) = self._matched(X, picks_columns), self._columns
         if not table.shape[0]:
             return np.empty((0, len(numeric) + len(discrete)))
+        tallies = self.statistics.tallies
+        kinds = {j: self.statistics.kinds[j] for j in discrete}
+
+        def codes(part: MixedTable) -> list[Array]:
+            return [tallies[j].recode(column) for j, column in part.coded(kinds).items()]
+
+        is_long = table.n_rows > table.slab_rows
+        head = table[:_HEAD_ROWS] if is_long else table
         with naming_columns(self.schema.feature_names):
-            return table.scored(self.statistics, numeric, discrete)
+            first_codes = codes(head)
+            for j, found in zip(discrete, first_codes, strict=True):
+                if kinds[j] == CATEGORICAL and found[found.argmin()] == tallies[j].size:
+                    self._require_a_match(table, j)
+            rows = head.numbers(numeric, first_codes)
+        if is_long and isinstance(rows, np.ndarray):
+            return table.numbers(numeric)
+        if is_long:
+            return UnreadRows(table, rows.shape[1], lambda part: part.numbers(numeric, codes(part)))
+        return rows
+
+    def _require_a_match(self, table: MixedTable, j: int) -> None:
+        """Look through a categorical column until a cell is one of the categories."""
+        tally, n_cells, example = self.statistics.tallies[j], 0, None
+        for slab in table.slabs():
+            part = slab.column(j).categories()
+            if tally.recode(part).min() < tally.size:
+                return
+            filled = np.array([value is not None for value in (*part.values, None)])[part.codes]
+            if filled.any():
+                n_cells, example = n_cells + filled.sum(), part.values[part.codes[filled.argmax()]]
+        warn_of_no_match(table.labels[j], tally.categories, example, n_cells)
 
     def scores(self, held_out: Sample) -> Scores:
         K = len(self.priors)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
+from .._inputs.table import GAUSSIAN
 from .._models.mixed import MixedModel
-from .._stats.mixed import GAUSSIAN
 from .._support import Array, Floats, public
 from .base import StreamingClassifier
 

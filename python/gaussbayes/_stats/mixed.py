@@ -17,6 +17,7 @@ from .._engine.backend import Backend, Sample
 from .._engine.forms import DiagonalWithGaps
 from .._engine.rows import Columns
 from .._inputs.schema import Schema
+from .._inputs.table import BERNOULLI, CATEGORICAL, FLAGS, GAUSSIAN, KINDS, Coded
 from .._support import Array, Floats, cached, class_names, listed, warn
 from .arguments import Settings
 from .counts import require_room_for_table
@@ -25,22 +26,10 @@ from .estimate import Cure, Estimate, class_means, warn_of_constant_columns
 from .moments import Moments, Statistics, add_weights, among_classes, class_weights, require_stored
 from .observed import ColumnMoments
 
-FLAGS = [False, True]
-
 # The types that have one form only, so that == alone matches them.
 _EXACT_TYPES = {str, int, bool, type(None)}
 # From here on, float32 holds no fractions.
 _WHOLE_SINGLES = 1 << 23
-
-
-class Coded(NamedTuple):
-    """A discrete column: row i holds ``values[codes[i]]``.
-
-    A cell is missing if its code is -1 or its value None. Values may repeat, or go unused.
-    """
-
-    values: list[Any]
-    codes: Array
 
 
 def _narrower_forms(value: Any) -> list[Any]:
@@ -263,9 +252,6 @@ class GaussianColumns(ColumnMoments):
             remedy = "a larger ridge, or another kind for it"
             warn_of_constant_columns(means, variances, constant.T, names, labels, remedy)
         return cast(DiagonalWithGaps, covariance.gap_form(means))
-
-
-GAUSSIAN, BERNOULLI, CATEGORICAL = KINDS = ("gaussian", "bernoulli", "categorical")
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 import numbers
 import re
-from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
-from .._stats.mixed import Coded, Tally
 from .._support import warn
 
 #: As many whole numbers as this are taken for a quantity, and fewer for codes.
@@ -61,18 +57,11 @@ def warn_of_other_type(label: Any, categories: list[Any], values: list[Any]) -> 
     return True
 
 
-def warn_unless_matched(label: Any, tally: Tally, parts: Iterable[Coded]) -> None:
-    """Warn if a column to score has cells, but none that is a category. It comes in ``parts``."""
-    n_cells, example = 0, None
-    for part in parts:
-        if tally.recode(part).min() < len(tally.categories):
-            return
-        filled = np.array([value is not None for value in (*part.values, None)])[part.codes]
-        if filled.any():
-            n_cells, example = n_cells + filled.sum(), part.values[part.codes[filled.argmax()]]
-    if not warn_of_other_type(label, tally.categories, [example]) and n_cells >= _TELLING_CELLS:
+def warn_of_no_match(label: Any, categories: list[Any], example: Any, n_cells: int) -> None:
+    """Warn of a column to score that has cells, but none that is a category."""
+    if not warn_of_other_type(label, categories, [example]) and n_cells >= _TELLING_CELLS:
         warn(
             f"No cell of column {label!r} is a category that training saw, so the column is "
             f"ignored. It holds values such as {example!r}, and the categories are such as "
-            f"{tally.categories[0]!r}."
+            f"{categories[0]!r}."
         )
