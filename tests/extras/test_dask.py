@@ -237,7 +237,7 @@ def test_mistakes_are_named_and_change_nothing():
         (ValueError, "X has 120 rows, but y has 119", (rows, y[1:])),
         (ValueError, "Partition them alike", (rows, other)),
         (ValueError, "y must be a vector", (rows, None)),
-        (ValueError, "zero for every row", (rows, y, np.zeros(120))),
+        (ValueError, "No row with weight", (rows, y, np.zeros(120))),
         (ValueError, "sample_weight must be finite", (rows, y, -np.ones(120))),
         (ValueError, "no rows", (rows[:0], y[:0])),
         (ValueError, "2 dimensions", (rows[:, 0], y)),
@@ -303,7 +303,8 @@ def test_an_estimator_that_needs_its_rows_gets_them(estimator):
     table, lengths = pd.DataFrame(X, columns=list("abcd")), [0, 30, 1, 9, 50, 30]
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))
     model = gd.fit(clone(estimator), cut_frame(table, lengths), y, weights)
-    assert_same_model(model, clone(estimator).fit(table, y, weights), table)
+    expected = clone(estimator).fit(table, y, weights).predict_joint_log_proba(table)
+    np.testing.assert_allclose(model.predict_joint_log_proba(table), expected, rtol=1e-9)
 
 
 def test_an_estimator_that_cannot_merge_is_refused():

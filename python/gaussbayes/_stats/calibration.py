@@ -39,7 +39,7 @@ class Calibration:
     biases: Floats | None = None
 
     def __reduce__(self) -> Any:
-        return Calibration.from_plain, (self.to_plain(),)
+        return "UNCALIBRATED" if self is UNCALIBRATED else super().__reduce__()
 
     def to_plain(self) -> dict[str, Any] | None:
         """Return the fields as plain values, or None if there has been no calibration."""
