@@ -13,7 +13,7 @@ from gaussbayes._engine import forms
 from gaussbayes._engine import screens as precision
 from gaussbayes._engine.forms import Epilogue, Need
 from gaussbayes._stats.covariance import DiagonalCovariance
-from gaussbayes._stats.density import GaussianModel
+from gaussbayes._stats.density import Density, Gaussians
 from support import STRUCTURES, blobs
 
 HAZARDS = ["none", "flat", "identical", "conditioning", "offset", "units", "apart", "zero priors"]
@@ -232,7 +232,9 @@ def test_float32_probabilities_of_flat_rows(engine):
     for gap, variances in itertools.product((0.05, 0.7, 9), ([1, 1, 1], [1, 1.3, 1.1])):
         levels = gap * np.arange(3) + rng.random()
         covariance = DiagonalCovariance(engine, np.outer(variances, np.ones(d)), np.ones(d, bool))
-        model = GaussianModel(np.outer(levels, np.ones(d)), covariance, np.log([0.2, 0.3, 0.5]))
+        model = Density(
+            Gaussians(np.outer(levels, np.ones(d)), covariance, np.log([0.2, 0.3, 0.5]))
+        )
         X = hard_rows(
             model, np.outer(rng.uniform(levels[0] - 1, levels[-1] + 1, 50), np.ones(d)), rng
         )
