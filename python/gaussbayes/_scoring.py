@@ -19,7 +19,7 @@ from ._models.base import Model
 from ._models.density import Classification
 from ._stats.arguments import as_generator, check_choice, check_count, check_flag, check_fraction
 from ._stats.calibration import Calibration, estimate_priors
-from ._storage.records import UNOPENED
+from ._storage.values import UNOPENED
 from ._support import Array, Floats, atomic_write, new_result, public, read_only, require_memory
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])

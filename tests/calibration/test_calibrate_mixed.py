@@ -52,7 +52,6 @@ def test_it_is_kept_and_stored(tmp_path):
     model = MixedNB().fit(X, y).calibrate(*table(300, 1))
     temperature = model.temperature_
     model.partial_fit(X, y).merge(MixedNB().fit(X, y)).refit(alpha=2).save(path)
-    assert model.__getstate__()["_format"] == 2
     for other in pickle.loads(pickle.dumps(model)), gaussbayes.load_model(path):
         assert other.temperature_ == temperature
         np.testing.assert_array_equal(other.predict_proba(X), model.predict_proba(X))

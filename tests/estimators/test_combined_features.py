@@ -56,15 +56,18 @@ def test_a_sample_may_have_no_rows(backend, kind, shared_cov):
     assert (X.shape, y.shape) == ((0, 4), (0,))
 
 
-def test_costs_that_wait_for_a_fit_are_stored_in_format_2(tmp_path):
-    def format_of(model):
-        model.save(tmp_path / "model")
-        return int.from_bytes((tmp_path / "model").read_bytes()[8:12], "little")
-
-    costs, fitted = 1 - np.eye(3), MixedNB().fit(*heavy_tailed(0))
-    assert format_of(MixedNB()) == format_of(fitted) == 1
-    assert format_of(MixedNB(costs=costs)) == format_of(fitted.set_params(costs=costs)) == 2
-    assert format_of(gaussbayes.load_model(tmp_path / "model")) == 2
+def test_arguments_that_wait_for_a_fit_are_stored_beside_the_model(tmp_path):
+    X, y = heavy_tailed(0)
+    model = GaussianMixtureClassifier(2).fit(X, y)
+    expected = model.predict_proba(X)
+    model.set_params(n_components=3).save(tmp_path / "model")
+    for loaded in gaussbayes.load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        with pytest.raises(ValueError, match="call fit again"):
+            loaded.predict(X)
+        assert loaded.n_components == 3
+        assert (loaded.set_params(n_components=2).predict_proba(X) == expected).all()
+    with pytest.raises(ValueError, match="call fit again"):
+        gaussbayes.load_model(tmp_path / "model")
 
 
 @pytest.mark.parametrize("kind", [GaussianBayesClassifier, MixedNB])

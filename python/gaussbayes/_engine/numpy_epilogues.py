@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from .._support import Array, spans
-from . import numpy_calibrated, numpy_gaps, numpy_left_out  # noqa: F401
 from .forms import Epilogue, Plan
 from .numpy_forms import compile_form
 from .numpy_screen import beyond_doubt

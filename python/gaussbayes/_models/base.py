@@ -202,8 +202,11 @@ class Model:
         backend = get_backend(arguments["backend"], arguments["n_jobs"])
         ordered = {name: value for name, value in self.ordered.items() if name not in changes}
         model = replace(self, arguments=arguments, backend=backend, ordered=ordered)
-        is_untold = self.warns and "posterior" not in vars(self)
-        return replace(model, warns=is_untold or not model._estimates_like(self))
+        return replace(model, warns=self._has_yet_to_warn or not model._estimates_like(self))
+
+    @property
+    def _has_yet_to_warn(self) -> bool:
+        return self.warns and "posterior" not in vars(self)
 
     def with_schema(self, **changes: Any) -> Self:
         """Return the same model, with other names for its classes or its features."""
@@ -218,7 +221,8 @@ class Model:
 
     def with_calibration(self, calibration: Calibration) -> Self:
         """Return the model with another calibration."""
-        return self._sharing("posterior", "density", calibration=calibration)
+        warns = self._has_yet_to_warn
+        return self._sharing("posterior", "density", calibration=calibration, warns=warns)
 
     def _sharing(self, *stale: str, **fields: Any) -> Self:
         """Return a copy with other fields, which keeps all that is solved but the ``stale``."""
@@ -356,8 +360,12 @@ class Model:
 
     def to_plain(self) -> dict[str, Any]:
         """Return all but the arguments and the schema, as plain values."""
-        calibration = self.calibration.to_plain()
-        return {**self._to_plain(), "ordered": self._in_order(), "calibration": calibration}
+        return {
+            **self._to_plain(),
+            "ordered": self._in_order(),
+            "calibration": self.calibration.to_plain(),
+            "warns": self._has_yet_to_warn,
+        }
 
     @classmethod
     def from_plain(
@@ -368,10 +376,15 @@ class Model:
             backend = get_backend(arguments["backend"], arguments["n_jobs"])
         except ImportError:
             backend = get_backend("auto", arguments["n_jobs"])
-        fields = cls._from_plain(plain, schema)
-        calibration, ordered = Calibration.from_plain(plain["calibration"]), dict(plain["ordered"])
-        model = cls(arguments, backend, schema, calibration=calibration, ordered=ordered, **fields)
-        return model.checked()
+        return cls(
+            arguments,
+            backend,
+            schema,
+            calibration=Calibration.from_plain(plain["calibration"]),
+            ordered=dict(plain["ordered"]),
+            warns=plain["warns"],
+            **cls._from_plain(plain, schema),
+        ).checked()
 
     def __reduce__(self) -> tuple[Any, tuple[Any, ...]]:
         """Travel to a worker without the solution, and unchecked. This is not for keeping."""

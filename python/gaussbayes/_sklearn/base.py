@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import numbers
 import os
 from collections.abc import Iterable, Mapping
 from operator import itemgetter
@@ -24,8 +25,8 @@ from .._scoring import Scoring
 from .._stats.arguments import check_flag
 from .._stats.calibration import UNCALIBRATED
 from .._storage import SCHEMA, schema_attributes, schema_of
-from .._storage.records import RECORDS, Record
 from .._storage.upgrade import FORMAT_VERSION, upgrade
+from .._storage.values import RECORDS, Record
 from .._support import Array, atomic_write, public, turn_of
 
 _NOT_METADATA = {"out": metadata_routing.UNUSED}
@@ -51,7 +52,14 @@ class Snapshot:
 
     def changed(self, attributes: Mapping[str, Any]) -> set[str]:
         """Return the names that have been set or deleted."""
-        return {n for n, old in self.values.items() if attributes.get(n, _ABSENT) is not old}
+        return {
+            n for n, old in self.values.items() if not _is_same(attributes.get(n, _ABSENT), old)
+        }
+
+
+def _is_same(one: Any, other: Any) -> bool:
+    is_scalar = type(one) is type(other) and isinstance(one, str | numbers.Number)
+    return one is other or (is_scalar and bool(one == other))
 
 
 @functools.cache
@@ -133,7 +141,7 @@ class Classifier(Scoring, ClassifierMixin, BaseEstimator):
 
     def _under_own_arguments(self, model: Any) -> Any:
         own = self._arguments().items()
-        return model.with_params(**{n: v for n, v in own if v is not model.arguments[n]})
+        return model.with_params(**{n: v for n, v in own if not _is_same(v, model.arguments[n])})
 
     # Storage.
 

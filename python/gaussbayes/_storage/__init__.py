@@ -11,10 +11,8 @@ from .._inputs.schema import Schema
 from .._models.base import Model
 from .._support import Array, TooLargeError, __version__
 from . import container
-from .arrays import ArrayReader, ArrayWriter
-from .records import RECORDS, Records
 from .upgrade import FORMAT_VERSION, upgrade
-from .values import decode, encode
+from .values import RECORDS, ArrayReader, ArrayWriter, Records, decode, encode
 
 SCHEMA = ("classes_", "n_features_in_", "feature_names_in_", "_column_labels")
 #: What a state holds of a fitted model. The rest is the estimator's arguments and settings.

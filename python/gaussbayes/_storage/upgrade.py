@@ -34,6 +34,7 @@ def _to_format_3(estimator: str, state: dict[str, Any]) -> dict[str, Any]:
     if (fit := state.get("_fit")) is None:
         return state
     fit = state["_fit"] = {"calibration": None, **fit}
+    fit["warns"] = not fit.pop("warned", estimator != "MixedNB")
     if estimator == "GaussianBayesClassifier":
         fit.update(columns=fit.get("columns"), by_em="by_em" in fit)
     if "settings" in fit:

@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import gaussbayes
 from gaussbayes import GaussianBayesClassifier, GaussianMixtureClassifier
 from gaussbayes import GaussianBayesClassifierCV as Search
+from gaussbayes._scoring import model_of
 from gaussbayes._search import race
 from gaussbayes._search.candidates import Candidate
 from gaussbayes._search.trials import Trials
@@ -305,7 +306,7 @@ def test_dask_and_the_plots_take_it(mixture):
 
 
 def test_n_jobs_reaches_the_chosen_model(mixture):
-    assert copy.copy(mixture).set_params(n_jobs=1).best_estimator_.n_jobs == 1
+    assert model_of(copy.copy(mixture).set_params(n_jobs=1)).arguments["n_jobs"] == 1
     assert mixture.best_estimator_.n_jobs is None
 
 
