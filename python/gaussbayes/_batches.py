@@ -18,7 +18,7 @@ import numpy as np
 from ._engine import get_backend
 from ._engine.rows import BadRowError
 from ._inputs.labels import as_weights, encode_labels
-from ._inputs.rows import as_rows
+from ._inputs.rows import Named, as_rows
 from ._scoring import TrainedModel, model_of
 from ._support import Array, Floats, spans, warn
 
@@ -32,7 +32,7 @@ _LEAST_ROWS = 256  # A piece costs calls for each column, which fewer rows would
 
 
 class Batch(NamedTuple):
-    """Some labelled rows. X is a matrix, a pandas frame, or an Arrow table or record batch."""
+    """Some labelled rows. X is a matrix, `Named`, a pandas frame, or an Arrow table or batch."""
 
     X: Any
     y: Any
@@ -191,7 +191,7 @@ class Reservoir:
         X, y, weights, groups = batch
         if not self._parts and self._size < math.inf:
             self._size = min(self._size, SAMPLE_CELLS // as_rows(_take(X, [0]))[0].shape[1])
-        classes, codes = _encoded(y, X.shape[0])
+        classes, codes = _encoded(y, len(X.matrix if isinstance(X, Named) else X))
         self._is_weighted |= weights is not None
         weights = as_weights(1.0 if weights is None else weights, len(codes), allow_all_zero=True)
         assert weights is not None
@@ -251,17 +251,19 @@ def _encoded(y: Any, n_rows: int) -> tuple[Array, Array]:
 
 
 def _take(values: Any, rows: Any) -> Any:
-    if values is None:
-        return None
-    return (
-        values.take(rows) if hasattr(values, "iloc") or hasattr(values, "schema") else values[rows]
-    )
+    if isinstance(values, Named):
+        return Named(values.matrix[rows], values.names)
+    if hasattr(values, "iloc") or hasattr(values, "schema"):
+        return values.take(rows)
+    return None if values is None else values[rows]
 
 
 def _concatenate(parts: Sequence[Any]) -> Any:
     first = parts[0]
     if first is None or len(parts) == 1:
         return first
+    if isinstance(first, Named):
+        return Named(_concatenate([part.matrix for part in parts]), first.names)
     if isinstance(first, np.ndarray):
         return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts)
     if hasattr(first, "iloc"):

@@ -15,12 +15,14 @@ from sklearn.model_selection import GroupKFold
 import gaussbayes
 from gaussbayes import GaussianBayesClassifier, _batches
 from gaussbayes._batches import Batch, Reservoir, fit_batches, result_columns
+from gaussbayes._inputs.rows import Named
 from support import blobs, run_python
 
 X, y = blobs()
 NAMES = list("abcd")
 FORMS = {
     "matrix": lambda rows: rows,
+    "named": lambda rows: Named(rows, NAMES),
     "pandas": lambda rows: pd.DataFrame(rows, columns=NAMES),
     "arrow": lambda rows: pa.record_batch(list(rows.T), names=NAMES),
 }
@@ -58,7 +60,7 @@ def test_the_sample_keeps_small_classes_and_totals_however_the_stream_is_cut(edg
         if len(batch.y):
             pieces.add(batch)
     sample = pieces.batch()
-    assert_array_equal(np.asarray(sample.X), whole.batch().X)
+    assert_array_equal(np.asarray(getattr(sample.X, "matrix", sample.X)), whole.batch().X)
     assert_array_equal(sample.groups, whole.batch().X[:, 0])
     assert_array_equal(sample.y, labels[sample.groups])
     assert np.unique(sample.y, return_counts=True)[1].tolist() == [40, 10, 40]
