@@ -11,8 +11,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
-from gaussbayes._cli import main, pipeline
-from gaussbayes._cli.files import table, text
+from gaussbayes._cli import console, main, tables, text
 
 FEATURES = ["length", "width", "weight"]
 
@@ -77,9 +76,9 @@ def piped(data):
 def small_batches(size=2000):
     """Cut files into pieces of about `size` bytes, so that small files are many batches long."""
     with (
-        mock.patch.multiple(text, BLOCK_BYTES=size, SAMPLE_BYTES=max(size, 200)),
-        mock.patch.object(table, "BATCH_BYTES", size),
-        mock.patch.object(pipeline, "_BYTES_PER_COLUMN", 0),
+        mock.patch.multiple(text, _BLOCK_BYTES=size, _SAMPLE_BYTES=max(size, 200)),
+        mock.patch.object(tables, "_BATCH_BYTES", size),
+        mock.patch.object(console, "_BYTES_PER_COLUMN", 0),
     ):
         yield
 

@@ -16,9 +16,7 @@ from cli_support import FEATURES, flowers, piped, refusal, saved, small_batches,
 
 import gaussbayes
 from gaussbayes import GaussianBayesClassifier, MixedNB
-from gaussbayes._cli import training
-from gaussbayes._cli.columns import categories, labels
-from gaussbayes._cli.files import layout
+from gaussbayes._cli import columns, features, text
 
 FRAME = flowers().drop(columns="id")
 FRAME["colour"] = np.where(FRAME["weight"] > 0, "red", "blue")
@@ -96,12 +94,11 @@ def test_identifiers_are_no_categories_unless_named(path):
 
 
 def limit_small_classes(monkeypatch, count):
-    for module in (labels, training):
-        monkeypatch.setattr(module, "MOST_SMALL_CLASSES", count)
+    monkeypatch.setattr(features, "_MOST_SMALL_CLASSES", count)
 
 
 def test_categories_and_classes_cannot_grow_with_the_file_unasked(path, monkeypatch):
-    monkeypatch.setattr(categories, "MOST_CATEGORIES", 90)
+    monkeypatch.setattr(columns, "_MOST_CATEGORIES", 90)
     limit_small_classes(monkeypatch, 90)
     saved(FRAME.assign(user=[f"u{row // 3}" for row in FRAME.index]), path)
     assert "('user'): over 90 categories" in refusal(*FIT_MIXED, path)
@@ -158,7 +155,7 @@ def test_many_small_classes_are_no_identifiers_in_any_order(path, monkeypatch, o
 @pytest.mark.parametrize("codes", [["17", "AB 5", "17", "21"] * 75, [""] * 290 + ["u", "v"] * 5])
 def test_advice_for_codes_that_look_like_numbers_works(tmp_path, codes):
     path = saved(FRAME.assign(code=codes), tmp_path / "codes.csv")
-    with small_batches(), mock.patch.object(layout, "_RECORDS_FOR_KINDS", 200):
+    with small_batches(), mock.patch.object(text, "FIRST_ROWS", 200):
         assert "--model mixed --categorical" in refusal(*FIT, path)
         assert "categories, --categorical" in refusal(*FIT_MIXED, path)
         succeed(*FIT_MIXED, path, "--categorical", "code")

@@ -13,7 +13,7 @@ from sklearn import naive_bayes
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import gaussbayes
-from gaussbayes import GaussianBayesClassifier
+from gaussbayes import GaussianBayesClassifier, _batches
 from gaussbayes._cli import models
 
 FRAME = flowers()
@@ -161,7 +161,8 @@ def test_predict_matches_columns_by_name_and_keeps_row_order(tmp_path, expected,
 
 def test_many_probabilities_are_written_in_pieces(data, expected, monkeypatch):
     whole = succeed("predict", "model", data, "--proba", "--keep", "id").out
-    monkeypatch.setattr(models, "_PROBABILITY_BYTES", 160)
+    monkeypatch.setattr(_batches, "_RESULT_CELLS", 20)
+    monkeypatch.setattr(_batches, "_LEAST_ROWS", 1)
     assert succeed("predict", "model", data, "--proba", "--keep", "id").out == whole
 
 

@@ -7,8 +7,7 @@ from cli_support import FEATURES, flowers, saved, small_batches, succeed
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gaussbayes
-from gaussbayes import GaussianBayesClassifier
-from gaussbayes._cli import reservoir
+from gaussbayes import GaussianBayesClassifier, _batches
 from gaussbayes._cli.models import STRUCTURES
 
 WHOLE = flowers(900).drop(columns="id")
@@ -38,7 +37,7 @@ def test_it_fits_and_predicts_as_the_library_does(tmp_path, name):
 
 
 def test_a_large_file_is_sampled_alike_in_any_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(reservoir, "MOST_ROWS", 320)
+    monkeypatch.setattr(_batches, "SAMPLE_ROWS", 320)
     frame = pd.concat([FRAME, WHOLE[:20].assign(kind="rare")])
     model, messages = fit(frame, tmp_path)
     assert "sample of 320 of the 920 rows" in messages
@@ -49,7 +48,7 @@ def test_a_large_file_is_sampled_alike_in_any_batches(tmp_path, monkeypatch):
 
 
 def test_a_file_without_gaps_is_never_sampled(tmp_path, monkeypatch):
-    monkeypatch.setattr(reservoir, "MOST_ROWS", 100)
+    monkeypatch.setattr(_batches, "SAMPLE_ROWS", 100)
     model, messages = fit(WHOLE, tmp_path)
     assert "sample" not in messages
     assert_allclose(model.covs_, GaussianBayesClassifier().fit(WHOLE[FEATURES], Y).covs_)

@@ -6,7 +6,7 @@ from cli_support import FEATURES, flowers, refusal, saved, small_batches, succee
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gaussbayes
-from gaussbayes._cli import reservoir
+from gaussbayes import _batches
 
 FIT = ["fit", "--target", "kind", "--ignore", "id", "-o", "model", "--model", "mixture"]
 
@@ -30,7 +30,7 @@ def test_a_small_file_gives_the_fit_of_all_its_rows(tmp_path):
 
 
 def test_a_large_file_is_sampled_and_keeps_its_priors(tmp_path, monkeypatch):
-    monkeypatch.setattr(reservoir, "MOST_ROWS", 300)
+    monkeypatch.setattr(_batches, "SAMPLE_ROWS", 300)
     frame = flowers(2000)
     frame.loc[1990:, "kind"] = "rare"
     path = saved(frame, tmp_path / "data.csv")

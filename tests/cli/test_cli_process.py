@@ -13,10 +13,10 @@ from cli_support import FEATURES, flowers, refusal, saved
 
 from gaussbayes import GaussianBayesClassifier, GaussianNB, MixedNB
 from gaussbayes._cli import main
-from gaussbayes._cli.files.text import BLOCK_BYTES
+from gaussbayes._cli.text import _BLOCK_BYTES
 
 COMMAND = [sys.executable, "-m", "gaussbayes"]
-EXTRAS = ["pyarrow", "chardet", "tqdm", "matplotlib", "pandas", "polars"]
+EXTRAS = ["pyarrow", "tqdm", "matplotlib", "pandas", "polars"]
 HIDE_AND_RUN = """
 import runpy, sys
 class Hider:
@@ -107,7 +107,7 @@ def test_interruption_leaves_no_output(files, tmp_path, number):
         while not any(tmp_path.iterdir()):  # Feed it until its unfinished output appears.
             process.stdin.write(rows)
         # Get it past its first batches: Python can swallow a signal that lands in a lazy import.
-        process.stdin.write(rows * (6 * BLOCK_BYTES // len(rows)))
+        process.stdin.write(rows * (6 * _BLOCK_BYTES // len(rows)))
         process.stdin.flush()
         process.send_signal(number)
         assert process.wait(timeout=60) == 128 + number

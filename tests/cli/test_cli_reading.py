@@ -4,6 +4,7 @@ import gzip
 import io
 import lzma
 import re
+from argparse import Namespace
 from decimal import Decimal
 
 import numpy as np
@@ -14,12 +15,9 @@ from cli_support import piped, small_batches
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaussbayes._cli.columns.features import Feature, FeatureReader, as_matrix
-from gaussbayes._cli.errors import UserError
-from gaussbayes._cli.files import parquet, text
-from gaussbayes._cli.files.inputs import Input
-from gaussbayes._cli.files.names import find_columns
-from gaussbayes._cli.files.table import ReadOptions
+from gaussbayes._cli import tables, text
+from gaussbayes._cli.columns import Feature, FeatureReader
+from gaussbayes._cli.console import UserError, find_columns
 
 CLEAN = "city,x,y\nZürich,1.5,-2\nSão Paulo,1234.25,3\nGenève,0.125,4\n"
 CITIES = ["Zürich", "São Paulo", "Genève"]
@@ -38,19 +36,22 @@ def file(tmp_path):
     return write
 
 
+def opened(path, expected=(), **options):
+    unset = dict.fromkeys(["delimiter", "decimal", "encoding", "header_line"])
+    return tables.open_table(str(path), Namespace(**{**unset, "gaps": [], **options}), expected)
+
+
 def read(path, numbers=("x", "y"), texts=(), allow_missing=False, **options):
     """Return the numeric columns as rows, followed by each text column."""
-    with Input(str(path), "data", ReadOptions(**options)).open([*numbers, *texts]) as table:
-        numeric, textual = (find_columns(names, table.header, "data") for names in (numbers, texts))
+    with opened(path, [*numbers, *texts], **options) as table:
+        numeric, textual = table.find(numbers), table.find(texts)
         features = [Feature(name) for name in numbers]
         reader = FeatureReader(table, features, numeric, allow_missing=allow_missing)
         rows, columns = [], [[] for _ in texts]
-        for batch in table.batches(sorted({*numeric, *textual})):
-            X = reader.read(batch)
-            reader.check(batch, X)
-            rows += as_matrix(X).tolist()
-            for column, position in zip(columns, textual, strict=True):
-                column += batch.columns[position].to_pylist()
+        for batch in table.batches([*numeric, *textual]):
+            rows += np.column_stack(reader.read(batch).columns).tolist()
+            for column, name in zip(columns, textual, strict=True):
+                column += batch[name].to_pylist()
     return (rows, *columns) if texts else rows
 
 
@@ -135,8 +136,8 @@ def test_first_cells_that_cannot_name_rows_shift_no_column(file, rows):
 @pytest.mark.parametrize("form", ["csv", "parquet", "npy"])
 def test_width_does_not_shorten_batches(file, monkeypatch, form):
     """A batch costs calls for each column, so the calls for a cell must not grow with width."""
-    monkeypatch.setattr(text, "BLOCK_BYTES", 1000)
-    monkeypatch.setattr("gaussbayes._cli.files.table.BATCH_BYTES", 1000)
+    monkeypatch.setattr(text, "_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(tables, "_BATCH_BYTES", 1000)
     for width in (20, 200):
         columns = {f"x{j}": np.full(600, 0.12345) for j in range(width)}
         content = {
@@ -151,41 +152,33 @@ def test_one_column_of_decimal_commas_is_not_split(file):
     assert read(file("x\n1,5\n2,25\n"), ["x"]) == [[1.5], [2.25]]
 
 
-def test_windows_encoding_is_announced_however_late_it_shows(file):
-    content = CLEAN.replace("y\n", "y\n" + "Bern,1,2\n" * 500, 1).encode("cp1252")
-    with small_batches(), pytest.warns(UserWarning, match="cp1252, which gives 'Zürich'"):
-        assert read(file(content), texts=["city"])[1][-3:] == CITIES
+@pytest.mark.parametrize(
+    ("encoding", "city"), [("cp1252", "Zürich"), ("cp1251", "да"), ("gbk", "是否")]
+)
+def test_a_code_page_is_never_guessed_however_late_it_shows(file, encoding, city):
+    path = file(("city,x,y\n" + "Bern,1,2\n" * 500 + f"{city},1,2\n").encode(encoding))
+    with small_batches(), pytest.raises(UserError, match=r"line 502: .*--encoding, such as cp1252"):
+        read(path)
+    assert read(path, texts=["city"], encoding=encoding)[1][-2:] == ["Bern", city]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_utf16_without_a_mark_is_announced(file, encoding):
-    with pytest.warns(UserWarning, match=f"{encoding}, which gives 'Zürich'"):
-        assert read(file(CLEAN.encode(encoding)), texts=["city"]) == (NUMBERS, CITIES)
-
-
-@pytest.mark.parametrize(("encoding", "city"), [("cp1251", "да"), ("gbk", "是否")])
-def test_another_code_page_is_never_guessed_silently(file, encoding, city):
-    path = file(f"city,x,y\nBern,1,2\n{city},1,2\n".encode(encoding))
-    with pytest.warns(
-        UserWarning, match=f"gives '{city.encode(encoding).decode('cp1252')}'.*--enc"
-    ):
-        read(path)
-    assert read(path, texts=["city"], encoding=encoding)[1] == ["Bern", city]
+def test_utf16_without_a_mark_has_to_be_named(file, encoding):
+    with pytest.raises(UserError, match="--encoding"):
+        read(path := file(CLEAN.encode(encoding)))
+    assert read(path, texts=["city"], encoding=encoding) == (NUMBERS, CITIES)
 
 
 def test_byte_order_mark_overrules_the_named_encoding(file):
     assert read(file(CLEAN.encode("utf-8-sig")), texts=["city"], encoding="cp1252")[1] == CITIES
 
 
-@pytest.mark.filterwarnings("ignore:.*Reading it as cp1252")
 @settings(max_examples=100, deadline=None, derandomize=True)
 @given(
     words=st.lists(st.text("aZéàüÖñ€", min_size=1, max_size=30), min_size=1, max_size=9),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
 )
-def test_unicode_and_western_text_are_read_however_odd(tmp_path_factory, words, encoding):
-    # In cp1252, a letter and the euro signs after it can be valid UTF-8.
-    words = [re.sub("(?<=[^aZ])€", "a€", word) for word in words]
+def test_unicode_is_read_however_odd(tmp_path_factory, words, encoding):
     path = tmp_path_factory.getbasetemp() / "words.csv"
     path.write_bytes("".join(f"1,{word}\n" for word in words).encode(encoding))
     assert read(path, ["column_1"], ["column_2"], header_line=0)[1] == words
@@ -258,7 +251,7 @@ def test_quote_left_open_in_the_last_column_swallows_no_rows(file, monkeypatch):
     path = file('x,y,note\n1,2,"open\n' + "1,2,fine\n" * 1000)
     with pytest.raises(UserError, match="line 2: a field's quotes"):
         read(path)
-    monkeypatch.setattr(text, "MAX_RECORD_BYTES", 4000)
+    monkeypatch.setattr(text, "_MOST_ROW_BYTES", 4000)
     with small_batches(500), pytest.raises(UserError, match="line 2: this row does not end"):
         read(path)
 
@@ -294,8 +287,8 @@ def test_empty_lines_of_a_single_column_are_counted(file):
 @pytest.mark.parametrize("line", ["1,2\n", "1,2,\n"])
 def test_short_lines_do_not_make_long_batches(file, monkeypatch, line):
     monkeypatch.setattr(text, "_BLOCK_LINES", 1000)
-    with Input(str(file("x,y\n" + line * 9000)), "data", ReadOptions()).open() as table:
-        lengths = [len(batch) for batch in table.batches([0])]
+    with opened(file("x,y\n" + line * 9000)) as table:
+        lengths = [len(batch) for batch in table.batches(["x"])]
     assert sum(lengths) == 9000
     assert max(lengths) < 1500
 
@@ -387,10 +380,8 @@ def test_parquet_types_from_a_pipe():
 
 
 def batches_of(path):
-    with Input(str(path), "data", ReadOptions()).open() as table:
-        stored = [name for k, name in enumerate(table.header) if table.origin(k) == k]
-        batches = table.batches(range(len(stored)))
-        return [pa.table(list(batch.columns.values()), stored) for batch in batches]
+    with opened(path) as table:
+        return [pa.table(batch) for batch in table.batches(table.header)]
 
 
 @pytest.mark.parametrize(
@@ -403,26 +394,6 @@ def test_long_parquet_cells_make_short_batches(file, notes):
         batches = batches_of(file(parquet_bytes(x=range(700), note=notes)))
     assert pa.concat_tables(batches)["note"].to_pylist() == notes
     assert max(batch.nbytes for batch in batches) < 25_000
-
-
-@pytest.mark.parametrize("rows", [0, 750])
-def test_wide_parquet_is_decoded_a_few_columns_at_a_time(file, monkeypatch, rows):
-    columns = {f"x{j}": np.arange(rows) * j for j in range(20)}
-    columns["tags"] = pa.array([["a"], None, []] * (rows // 3), pa.list_(pa.string()))
-    columns["group"] = pa.array([f"g{row // 70}" for row in range(rows)], pa.string())
-    columns["coded"] = columns["group"].dictionary_encode()
-    path, widths, decode = file(parquet_bytes(**columns)), [], pq.ParquetFile.iter_batches
-
-    def counting(self, size, row_groups=None, columns=None):
-        widths.append(len(columns))
-        return decode(self, size, row_groups, columns)
-
-    monkeypatch.setattr(pq.ParquetFile, "iter_batches", counting)
-    monkeypatch.setattr(parquet, "_BYTES_TO_DECODE_AT_ONCE", 400 + 20 * rows)
-    with small_batches(8000):
-        found = [row for batch in batches_of(path) for row in batch.to_pylist()]
-    assert found == pa.table(columns).to_pylist()
-    assert max(widths, default=0) < 10
 
 
 def test_bad_parquet_cell_is_named_by_its_row(file):
@@ -440,7 +411,7 @@ UNREADABLE = {
     "not rows by columns": npy_bytes(np.ones((2, 2, 2))),
     "pickled objects": npy_bytes(np.array([{}])),
     "cannot be read as .npy": npy_bytes(np.ones((2, 2), complex)),
-    "not text, Parquet or .npy": bytes(range(256)),
+    "not UTF-8 text, Parquet or .npy": bytes(range(256)),
     "ARFF": b"% Rain\r\n%\r\n\r\n@RELATION rain\r\n@ATTRIBUTE x numeric\r\n@DATA\r\n1\r\n",
     "LIBSVM": b"-1\n+1 3:1\n-1 qid:2 1:0.5 7:1e-3\n",
     "JSON": b'\xef\xbb\xbf[\n {"x": 1, "y": 2}\n]',

@@ -10,16 +10,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaussbayes._cli import pipeline
-from gaussbayes._cli.errors import UserError
-from gaussbayes._cli.files import writing
-from gaussbayes._cli.files.writing import write_npy, write_table
+from gaussbayes._cli import console, writing
+from gaussbayes._cli.console import UserError
 from gaussbayes._support import atomic_write
+
+
+def write_table(path, schema, batches, escape_formulas=True):
+    writing.write_table(str(path), schema, batches, pa.array([0]), escape_formulas)
 
 
 def write(path, columns, **options):
     table = pa.table(columns)
-    write_table(str(path), table.schema, table.to_batches(max_chunksize=3), **options)
+    write_table(path, table.schema, table.to_batches(max_chunksize=3), **options)
 
 
 def read_csv(path):
@@ -46,7 +48,7 @@ def test_formulas_are_escaped_and_numbers_are_not(tmp_path):
 
 def test_a_batch_is_written_in_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "_TEXT_PIECE_BYTES", 30)
-    monkeypatch.setattr(pipeline, "_BYTES_PER_COLUMN", 0)
+    monkeypatch.setattr(console, "_BYTES_PER_COLUMN", 0)
     texts = [*"abcdefghij", "k,l", *"mnopqrstuv", "=w"]
     batch = pa.record_batch({"text": texts})
     write_table(str(tmp_path / "out.csv"), batch.schema, [batch])
@@ -69,16 +71,16 @@ def test_the_name_chooses_the_format(tmp_path):
 
 def test_npy_grows_a_batch_at_a_time(tmp_path):
     batches = pa.table({"a": np.arange(12_345)}).to_batches(max_chunksize=1000)
-    write_npy(str(tmp_path / "out.npy"), np.dtype(int), batches)
+    write_table(tmp_path / "out.npy", batches[0].schema, batches)
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), np.arange(12_345))
 
 
 def test_numpy_opens_any_npy_that_is_written(tmp_path):
-    batch = pa.record_batch({"proba_да": np.arange(1000.0)})
-    write_npy(str(tmp_path / "out.npy"), np.dtype([("proba_да", float)]), [batch])
+    batch = pa.record_batch({"prediction": np.arange(1000), "proba_да": np.arange(1000.0)})
+    write_table(tmp_path / "out.npy", batch.schema, [batch])
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy")["proba_да"], np.arange(1000))
     with pytest.raises(UserError, match=r"\.parquet"):
-        write_npy(str(tmp_path / "wide.npy"), np.dtype("f8," * 900), [])
+        write_table(tmp_path / "wide.npy", pa.schema([(f"f{k}", "f8") for k in range(900)]), [])
     assert not (tmp_path / "wide.npy").exists()
 
 

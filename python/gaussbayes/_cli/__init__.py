@@ -18,9 +18,15 @@ import gaussbayes
 
 from .._support import require
 from .arguments import build_parser, reads_scenes
-from .errors import UserError, writing_to
+from .console import UserError, writing_to
 
-_LIBRARIES = {"cli": ("pyarrow", "tqdm"), "raster": ("rasterio", "tqdm")}
+# The extra that a module of commands needs, and that extra's libraries.
+_NEEDS = {
+    "commands": ("cli", "pyarrow", "tqdm"),
+    "compare": ("cli", "pyarrow", "tqdm"),
+    "scenes": ("raster", "rasterio", "tqdm"),
+    "reports": ("",),
+}
 _STDOUT = "standard output"
 _BROKEN_PIPE = 141  # What a shell reports for a process that SIGPIPE ended.
 
@@ -68,18 +74,20 @@ def _reopen_closed_streams() -> None:
 def _run(arguments: Namespace) -> None:
     """Import a command only when it is used, since each needs different libraries."""
     command = arguments.command
-    if command == "compare" and not arguments.files:
-        command = "reference"
+    if command == "compare":
+        name, command = ("compare", command) if arguments.files else ("reports", "demonstrate")
+    elif command in ("export", "info"):
+        name = "reports"
+    else:
+        name = "scenes" if reads_scenes(arguments) else "commands"
     # Arrow's allocator would reserve a gigabyte of addresses, leaving too few under `ulimit -v`.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
-    is_scene = reads_scenes(arguments)
-    name, extra = ("scenes", "raster") if is_scene else (f"commands.{command}", "cli")
     with _without_garbage_collection():
-        if command not in ("export", "info", "reference"):
-            for library in _LIBRARIES[extra]:
-                require(library, extra=extra)
+        extra, *libraries = _NEEDS[name]
+        for library in libraries:
+            require(library, extra=extra)
         module = importlib.import_module(f"{__name__}.{name}")
-    getattr(module, command if is_scene else "run")(arguments)
+    getattr(module, command)(arguments)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import os
 from functools import partial
 from typing import Any
 
-from .errors import UserError
+from .console import UserError
 from .models import IN_MEMORY, MODELS
 
 _FORMATS = "CSV (also compressed), Parquet (a file or a folder) or .npy; - is standard input"

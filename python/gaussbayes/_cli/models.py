@@ -1,18 +1,17 @@
-"""The models that have a name on the command line."""
+"""The models that have a name on the command line, and what the options ask of a saved one."""
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 import gaussbayes
 
-from .._support import Array, Floats, spans
-from .errors import UserError, listed
-from .pipeline import batch_bytes
+from .._scoring import TrainedModel, model_of
+from .._support import Array
+from .console import UserError, counted, listed, warn, writing_to
 
 STRUCTURES: dict[str, dict[str, bool]] = {
     "naive": {"diagonal": True},
@@ -26,8 +25,6 @@ MIXED = "mixed"
 MODELS = [*STRUCTURES, MIXED]
 #: The estimators of the models that need their rows in memory, which only `fit` offers.
 IN_MEMORY = {"mixture": "GaussianMixtureClassifier", "auto": "GaussianBayesClassifierCV"}
-
-_PROBABILITY_BYTES = 4 << 20
 
 
 def new_model(name: str, settings: Mapping[str, Any]) -> Any:
@@ -59,26 +56,67 @@ def settings_for(names: Sequence[str], arguments: Namespace) -> dict[str, dict[s
     return {name: {key: given[key] for key in given.keys() & parameters[name]} for name in names}
 
 
-def model_name(model: Any) -> str:
-    """Name an estimator's class, and its structure if it has one."""
-    flags = {"shared_cov", "diagonal", "spherical"}
-    chosen = {flag: True for flag in flags if getattr(model, flag, False)}
-    if isinstance(model, gaussbayes.GaussianBayesClassifier):
-        for name, structure in STRUCTURES.items():
-            if structure == chosen:
-                return f"{type(model).__name__} ({name})"
-    return type(model).__name__
+def save_fitted(
+    model: Any, arguments: Namespace, count: int, noun: str, columns: Sequence[str]
+) -> None:
+    """Save an estimator that has learnt from so many rows or pixels, and describe it."""
+    with writing_to(arguments.output):
+        model.save(arguments.output)
+    chosen, feature = (
+        getattr(model, "best_estimator_", None),
+        "band" if noun == "pixel" else "feature",
+    )
+    print(
+        f"Fitted the {arguments.model} model to {counted(count, noun)}.\n"
+        f"{counted(len(columns), feature)}: {listed(columns)}\n"
+        f"{counted(len(model.classes_), 'class')}: {listed(model.classes_)}"
+        + (f"\nSaved {' '.join(repr(chosen).split())}, calibrated." if chosen else ""),
+        file=sys.stderr,
+    )
 
 
-def probability_spans(rows: int, classes: int) -> Iterator[slice]:
-    """Cut a batch into pieces whose probabilities take a few megabytes each."""
-    return spans(rows, max(1, batch_bytes(_PROBABILITY_BYTES, classes) // (8 * classes)))
+# Saved models.
 
 
-def probabilities_of(model: Any, X: Any, codes: Array) -> Floats:
-    """Return the probability of one class for each row. `predict` has to have passed the rows."""
-    shares = np.empty(len(codes))
-    for span in probability_spans(len(codes), len(model.classes_)):
-        proba = model.predict_proba(X[span])
-        shares[span] = proba[np.arange(len(proba)), codes[span]]
-    return shares
+def kinds_of(model: Any) -> list[tuple[str, Array | None]]:
+    """Return the kind of each of a model's features, and its categories if it has any."""
+    if (core := model_of(model)).estimator == "MixedNB":
+        return list(core.statistics.columns())
+    return [("gaussian", None)] * model.n_features_in_
+
+
+def with_schema(model: Any, **changes: Any) -> TrainedModel:
+    """Return the model with other names for its ``classes``, or other ``feature_names``."""
+    return TrainedModel(model_of(model).with_schema(**changes))
+
+
+def check_feature_count(named: int, count: int, noun: str) -> None:
+    """Refuse `--features` unless it names as many as the model takes."""
+    if named not in (0, count):
+        raise UserError(f"the model takes {counted(count, noun)}, but --features names {named}.")
+
+
+def with_policy(model: Any, policy: str | None) -> tuple[Any, bool]:
+    """Return the model under the user's policy, and whether it then takes missing values."""
+    core = model_of(model)
+    if core.estimator == "MixedNB":
+        return model, policy != "raise"
+    own = core.arguments.get("missing")
+    if own is None and policy not in (None, "raise"):
+        raise UserError(f"a {core.estimator} model cannot marginalize missing values.")
+    if own and policy and (policy == "raise") != (own == "raise"):
+        model = TrainedModel(core.with_params(missing="marginalize" if own == "raise" else "raise"))
+    return model, (policy or own or "raise") != "raise"
+
+
+def check_reject(model: Any, reject: float | None) -> None:
+    """Refuse a model that cannot reject rows, and warn if it may reject too many."""
+    if reject is not None and not hasattr(model, "classify"):
+        raise UserError(
+            f"--reject needs distances, which a {model_of(model).estimator} model lacks."
+        )
+    if reject and model_of(model).calibration.rejection is None:
+        warn(
+            "this model is not calibrated, so --reject takes its classes for Gaussian, and may "
+            "reject far more rows than that share."
+        )

@@ -6,7 +6,6 @@ import glob
 import math
 import os
 import re
-import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -27,13 +26,27 @@ from .._rasters import Image, Layer, Survey, draw, gap_values, is_labelled
 from .._scoring import load_model, model_of
 from .._support import Array, atomic_write, spans
 from .arguments import has_tiff_name, is_tiff
-from .console import with_progress
-from .errors import UserError, counted, listed, quoted, warn, writing_to
-from .files.names import find_columns
-from .files.outputs import check_output
-from .models import MIXED, new_model, settings_for
-from .pipeline import map_ahead
-from .policies import check_feature_count, check_reject, with_policy
+from .console import (
+    UserError,
+    check_output,
+    counted,
+    find_columns,
+    listed,
+    map_ahead,
+    quoted,
+    warn,
+    with_progress,
+    writing_to,
+)
+from .models import (
+    MIXED,
+    check_feature_count,
+    check_reject,
+    new_model,
+    save_fitted,
+    settings_for,
+    with_policy,
+)
 
 _TILE, _LEAST_TILE = 256, 16  # TIFF asks for a multiple of 16.
 _WINDOW_BYTES, _CACHE_BYTES = 32 << 20, 16 << 20
@@ -65,14 +78,7 @@ def fit(arguments: Namespace) -> None:
         fit_batches(model, survey.batches(parts), sample=True, noun="pixel")
     if survey.left_out:
         warn(f"left out {counted(survey.left_out, 'labelled pixel')} without data.")
-    with writing_to(arguments.output):
-        model.save(arguments.output)
-    print(
-        f"Fitted the {arguments.model} model to {counted(survey.used, 'pixel')}.\n"
-        f"{counted(len(shown), 'band')}: {listed(shown)}\n"
-        f"{counted(len(model.classes_), 'class')}: {listed(model.classes_)}",
-        file=sys.stderr,
-    )
+    save_fitted(model, arguments, survey.used, "pixel", shown)
 
 
 def _chosen_bands(scene: Scene, arguments: Namespace) -> list[int]:

@@ -5,7 +5,6 @@ import itertools
 
 import numpy as np
 import pytest
-from gaussbayes._model.sklearn_rules import covariances
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -24,6 +23,8 @@ from twin_support import (
     twin,
     uneven_blobs,
 )
+
+from gaussbayes._model.sklearn_rules import covariances
 
 pytestmark = needs_parity
 

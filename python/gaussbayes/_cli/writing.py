@@ -18,10 +18,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..._support import atomic_write
-from ..errors import UserError, quoted, writing_to
-from ..pipeline import batch_bytes, map_ahead
-from .numerals import characters, contains
+from .._support import atomic_write
+from .console import UserError, batch_bytes, map_ahead, quoted, writing_to
+from .text import characters, contains
 
 _ROW_GROUP_BYTES = 8 << 20
 _TEXT_PIECE_BYTES = 1 << 20  # Each thread holds several copies of its piece, as text.
@@ -42,12 +41,15 @@ def write_table(
     path: str | None,
     schema: pa.Schema,
     batches: Iterable[pa.RecordBatch],
-    *,
-    escape_formulas: bool = True,
+    classes: pa.Array,
+    escape_formulas: bool,
 ) -> None:
-    """Write Parquet or delimited text, all or nothing; with no path, CSV to standard output."""
+    """Write a file, all or nothing; with no path, CSV to standard output.
+
+    The ``classes`` that a column may hold tell the width of text in a .npy file.
+    """
     suffix = os.path.splitext((path or "").lower().removesuffix(".gz"))[1]
-    if suffix == ".npy":
+    if (path or "").lower().endswith(".npy.gz"):
         raise UserError(f"{path}: a .npy file cannot be compressed as it is written.")
     if _OTHER_FORMATS.fullmatch(suffix):
         raise UserError(
@@ -56,28 +58,37 @@ def write_table(
     with _opened(path) as file:
         if suffix in (".parquet", ".pq"):
             _write_parquet(file, schema, batches)
+        elif suffix == ".npy":
+            _write_npy(file, _numpy_dtype(schema, classes), batches)
         else:
             delimiter = "\t" if suffix in (".tsv", ".tab") else ","
             _write_text(file, schema.names, batches, delimiter, escape_formulas)
 
 
-def write_npy(path: str, dtype: np.dtype, batches: Iterable[pa.RecordBatch]) -> None:
-    """Write one array, all or nothing. A structured `dtype` has a field for each column."""
-    with writing_to(path), atomic_write(path) as file:
-        rows = 0
-        file.write(_npy_header(path, dtype, rows))
-        for batch in batches:
-            array = np.empty(len(batch), dtype)
-            fields = [array[name] for name in dtype.names] if dtype.names else [array]
-            for field, column in zip(fields, batch.columns, strict=True):
-                field[:] = column.to_numpy(zero_copy_only=False)
-            file.write(array.tobytes())
-            rows += len(batch)
-        file.seek(0)
-        file.write(_npy_header(path, dtype, rows))
+def _numpy_dtype(schema: pa.Schema, classes: pa.Array) -> np.dtype[Any]:
+    """Describe a row of the output to NumPy."""
+    labels = classes.to_numpy(zero_copy_only=False)
+    # Objects cannot be stored without pickle, so they become text.
+    label = (labels.astype(str) if labels.dtype.hasobject else labels).dtype
+    fields = [(f.name, label if f.type == classes.type else str(f.type)) for f in schema]
+    return np.dtype(fields) if len(fields) > 1 else label
 
 
-def _npy_header(path: str, dtype: np.dtype, rows: int) -> bytes:
+def _write_npy(file: BinaryIO, dtype: np.dtype[Any], batches: Iterable[pa.RecordBatch]) -> None:
+    """Write one array. A structured `dtype` has a field for each column."""
+    file.write(_npy_header(dtype, rows := 0))
+    for batch in batches:
+        array = np.empty(len(batch), dtype)
+        fields = [array[name] for name in dtype.names] if dtype.names else [array]
+        for field, column in zip(fields, batch.columns, strict=True):
+            field[:] = column.to_numpy(zero_copy_only=False)
+        file.write(array.tobytes())
+        rows += len(batch)
+    file.seek(0)
+    file.write(_npy_header(dtype, rows))
+
+
+def _npy_header(dtype: np.dtype, rows: int) -> bytes:
     """Return a header that `np.load` accepts. NumPy pads it to one length for any `rows`."""
     empty = io.BytesIO()
     with warnings.catch_warnings():
@@ -87,7 +98,7 @@ def _npy_header(path: str, dtype: np.dtype, rows: int) -> bytes:
         np.load(io.BytesIO(empty.getvalue()))
     except ValueError as error:
         raise UserError(
-            f"{path}: NumPy would not open a file of so many columns. Write .parquet instead."
+            "NumPy would not open a .npy file of so many columns. Write .parquet."
         ) from error
     start, _, padding = empty.getvalue().rpartition(b"(0,), }")
     return b"%b(%d,), }%b" % (start, rows, padding[len(str(rows)) - 1 :])

@@ -1,1 +1,0 @@
-"""Readers and writers of tables, by format. Importing this package needs no extra."""

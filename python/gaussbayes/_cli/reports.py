@@ -1,0 +1,230 @@
+"""What is printed or drawn about models. None of it needs pyarrow, or a table to read."""
+
+from __future__ import annotations
+
+import os
+import timeit
+import warnings
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+import gaussbayes
+
+from .._batches import probabilities_of
+from .._support import Array, atomic_write, require
+from .arguments import build_parser
+from .console import UserError, check_output, print_table, printable, writing_to
+from .models import STRUCTURES, new_model, with_schema
+
+_SMALLEST_PROBABILITY = np.finfo(np.float64).eps  # As in scikit-learn's log loss.
+_TIMED_ROWS = 200_000
+_TIMED_RUNS = 5
+
+
+class Evaluation:
+    """How predictions compare with the true labels, over any number of batches."""
+
+    def __init__(self) -> None:
+        self._pairs: Counter[tuple[Any, Any]] = Counter()  # Of a true and a predicted class.
+        self._loss = 0.0
+
+    def add(self, model: Any, X: Any, y: Array, classes: Array | None = None) -> None:
+        """Score some rows. ``y`` holds their labels, or else positions in ``classes``.
+
+        A label that the model lacks is a mistake, and has no probability.
+        """
+        if classes is None:
+            classes, y = np.unique(y, return_inverse=True)
+        known, labels = model.classes_.tolist(), classes.tolist()
+        unnamed = {"feature_names": None} if isinstance(X, np.ndarray) else {}
+        coded = with_schema(model, classes=np.arange(len(known)), **unnamed)
+        pairs, counts = np.unique(y * len(known) + coded.predict(X), return_counts=True)
+        for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
+            self._pairs[labels[pair // len(known)], known[pair % len(known)]] += count
+
+        positions = {label: k for k, label in enumerate(known)}
+        true = np.array([positions.get(label, -1) for label in labels])[y]
+        shares = probabilities_of(coded, X, true) * (true >= 0)
+        self._loss -= float(np.log(shares.clip(min=_SMALLEST_PROBABILITY)).sum())
+
+    @property
+    def accuracy(self) -> float:
+        """The share of the rows that were predicted rightly."""
+        return (
+            sum(n for (true, said), n in self._pairs.items() if true == said) / self._pairs.total()
+        )
+
+    @property
+    def log_loss(self) -> float:
+        """The mean of minus the log probability of the true class."""
+        return self._loss / self._pairs.total()
+
+
+# A saved model.
+
+
+def export(arguments: Namespace) -> None:
+    """Write a model as an ONNX graph."""
+    check_output(arguments.output, [arguments.model])
+    graph = gaussbayes.to_onnx(gaussbayes.load_model(arguments.model), dtype=arguments.dtype)
+    with atomic_write(arguments.output) as file:
+        file.write(graph.SerializeToString())
+
+
+def info(arguments: Namespace) -> None:
+    """Describe the installation, or a saved model."""
+    if arguments.model is None:
+        _print_facts(gaussbayes.info())
+    elif (model := gaussbayes.load(arguments.model)).__sklearn_is_fitted__():
+        _print_model(model)  # Only an estimator knows which settings are its defaults.
+    else:
+        name = type(model).__name__
+        raise UserError(f"{arguments.model} holds a {name} that has not been fitted.")
+
+
+def _print_model(model: Any) -> None:
+    defaults = type(model)().get_params()
+    settings = [
+        f"{name}={value!r}"
+        for name, value in model.get_params().items()
+        if repr(value) != repr(defaults[name]) and name != "kinds"
+    ]
+    features = list(getattr(model, "feature_names_in_", []))
+    if features and hasattr(model, "kinds_"):
+        features = [f"{name} ({kind})" for name, kind in zip(features, model.kinds_, strict=True)]
+    _print_facts(
+        {
+            "model": _model_name(model),
+            "settings": settings or "defaults",
+            "parameters": getattr(model, "n_parameters_", None),
+            "temperature": _rounded(getattr(model, "temperature_", 1), unless=1),
+            "Student's df": _rounded(getattr(model, "df_", None), unless=None),
+            "features": model.n_features_in_,
+            "columns": features or "unnamed, so taken in order",
+            "classes": len(model.classes_),
+        }
+    )
+
+    columns = [["class", *map(printable, model.classes_)]]
+    for title, attribute, style in [("rows", "class_count_", ",.12g"), ("prior", "priors_", ".4f")]:
+        if hasattr(model, attribute):
+            columns.append([title, *(format(value, style) for value in getattr(model, attribute))])
+    if hasattr(model, "component_class_"):
+        sizes = Counter(model.component_class_.tolist())
+        columns.append(["components", *(str(sizes[label]) for label in model.classes_.tolist())])
+    print()
+    print_table(list(zip(*columns, strict=True)))
+
+
+def _rounded(value: float | None, unless: float | None) -> str | None:
+    return None if value == unless else f"{value:.3g}"
+
+
+def _print_facts(facts: Mapping[str, object]) -> None:
+    width = max(len(name) for name, value in facts.items() if value is not None) + 1
+    for name, value in facts.items():
+        if value is not None:
+            text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
+            print(f"{name + ':':{width}} {printable(text)}")
+
+
+def _model_name(model: Any) -> str:
+    """Name an estimator's class, and its structure if it has one."""
+    flags = {"shared_cov", "diagonal", "spherical"}
+    chosen = {flag: True for flag in flags if getattr(model, flag, False)}
+    if isinstance(model, gaussbayes.GaussianBayesClassifier):
+        for name, structure in STRUCTURES.items():
+            if structure == chosen:
+                return f"{type(model).__name__} ({name})"
+    return type(model).__name__
+
+
+# Comparisons.
+
+
+def demonstrate(arguments: Namespace) -> None:
+    """Fit the main models on 80% of the breast-cancer data, and print how each does on the rest."""
+    from sklearn.datasets import load_breast_cancer
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import train_test_split
+
+    if vars(arguments) | {"plot": None} != vars(build_parser().parse_args(["compare"])):
+        raise UserError("every option but --plot needs a FILE to compare the models on.")
+    if arguments.plot:
+        check_figure(arguments.plot)
+
+    X, y = load_breast_cancer(return_X_y=True)
+    X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=42)
+    many_rows = np.resize(X_test, (_TIMED_ROWS, X.shape[1]))
+    # Logistic regression is timed last: its BLAS threads spin for a while after each call.
+    models = {
+        "naive": new_model("naive", {}),
+        "shared covariance": new_model("shared", {}),
+        "class covariance": new_model("full", {}),
+        "class covariance, pinv": new_model("full", {"ridge": 1e-6, "singular": "pinv"}),
+        "logistic regression": LogisticRegression(max_iter=1000),
+    }
+    rows = [["model", "right", "accuracy", "parameters", "million rows/s"]]
+    for name, model in models.items():
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            model.fit(X_train, y_train)
+        right = int(np.sum(model.predict(X_test) == y_test))
+        rows.append(
+            [
+                name,
+                f"{right}/{len(y_test)}",
+                f"{right / len(y_test):.4f}",
+                str(_parameter_count(model)),
+                f"{_rows_per_second(model, many_rows) / 1e6:.1f}",
+            ]
+        )
+
+    setup = gaussbayes.info()
+    print(
+        f"Breast cancer: {X.shape[1]} features, {len(y_train)} rows to fit, {len(y_test)} to test"
+    )
+    print(f"Back end: {setup['backend']} (target {setup['target']}, threads {setup['threads']})\n")
+    print_table(rows)
+    print(
+        "\npinv drops each class's weakest directions, as SciPy's allow_singular=True does."
+        "\nLogistic regression is scikit-learn's, stopped after at most 1,000 iterations."
+        f"\nSpeed is that of predict on {_TIMED_ROWS:,} rows."
+    )
+    if arguments.plot:
+        save_figure(arguments.plot, X_train, np.array(["malignant", "benign"])[y_train])
+
+
+def _parameter_count(model: Any) -> int:
+    return getattr(model, "n_parameters_", None) or model.coef_.size + model.intercept_.size
+
+
+def _rows_per_second(model: Any, X: np.ndarray) -> float:
+    return len(X) / min(timeit.repeat(lambda: model.predict(X), number=1, repeat=_TIMED_RUNS))
+
+
+def check_figure(path: str, inputs: Iterable[str] = ()) -> None:
+    """Refuse, before any work is done, a picture that could not be written."""
+    canvas = require("matplotlib.backend_bases", extra="plot").FigureCanvasBase
+    if _format(path) not in canvas.get_supported_filetypes():
+        raise UserError(f"{path}: end the picture's name in .png, .svg or .pdf.")
+    check_output(path, inputs)
+
+
+def save_figure(path: str, X: Any, y: Any) -> None:
+    """Draw the three main models side by side."""
+    require("matplotlib", extra="plot").use("agg")  # No window, even where one could open.
+    from ..plot import compare_models
+
+    figure = compare_models(X, y)
+    with writing_to(path), atomic_write(path) as file:
+        figure.savefig(file, format=_format(path))
+
+
+def _format(path: str) -> str:
+    return os.path.splitext(path)[1][1:].lower()
