@@ -19,6 +19,7 @@ import numpy as np
 from ._batches import Batch
 from ._engine.rows import BadRowError
 from ._engine.threads import thread_count
+from ._inputs.rows import Named
 from ._models.base import Model
 from ._scoring import TrainedModel
 from ._support import Array, class_names, listed, new_result, spans, warn
@@ -242,7 +243,7 @@ class Survey:
                 lacking.update(y[~is_kept].tolist())
                 kept.update(np.unique(y[is_kept]).tolist())
                 self.used, self.left_out = self.used + len(X), self.left_out + len(y) - len(X)
-                yield Batch(self._named(X), y[is_kept])
+                yield Batch(X if self._names is None else Named(X, self._names), y[is_kept])
         if self.left_out and not self.used:
             raise ValueError(f"All {self.left_out:,} labelled pixels have no data in some band.")
         if not self.used:
@@ -261,10 +262,3 @@ class Survey:
             place = slab.place(chosen[is_kept][bad[0, 0]], int(bad[0, 1]))
             raise ValueError(f"The image has infinity at {place}.")
         return X, is_kept
-
-    def _named(self, X: Array) -> Any:
-        if self._names is None:
-            return X
-        import pandas  # xarray needs it too.
-
-        return pandas.DataFrame(X, columns=self._names, copy=False)
