@@ -10,9 +10,16 @@ if TYPE_CHECKING:
 
 # The module and the class of each estimator's model. A file imports only its own.
 _FAMILIES = {
+    "BernoulliNB": ("discrete", "BernoulliModel"),
+    "CategoricalNB": ("discrete", "CategoricalModel"),
+    "ComplementNB": ("discrete", "ComplementModel"),
     "GaussianBayesClassifier": ("gaussian", "GaussianModel"),
     "GaussianMixtureClassifier": ("mixture", "MixtureModel"),
+    "GaussianNB": ("twins", "NaiveModel"),
+    "LinearDiscriminantAnalysis": ("discriminant", "LinearModel"),
     "MixedNB": ("mixed", "MixedModel"),
+    "MultinomialNB": ("discrete", "MultinomialModel"),
+    "QuadraticDiscriminantAnalysis": ("discriminant", "QuadraticModel"),
 }
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._stats.arguments import given_costs, given_priors
+from .._stats.arguments import given_costs, given_priors, log_of
 
 #: The version of the stored state, in pickles and model files alike.
 FORMAT_VERSION = 3
@@ -39,7 +39,29 @@ def _to_format_3(estimator: str, state: dict[str, Any]) -> dict[str, Any]:
         fit.update(columns=fit.get("columns"), by_em="by_em" in fit)
     if "settings" in fit:
         _settings_to_arguments(state, fit.pop("settings"), fit)
+    if "counts" in fit:
+        _counts_to_attributes(estimator, state, fit)
+    fit.setdefault("ordered", {})
     return state
+
+
+def _counts_to_attributes(estimator: str, state: dict[str, Any], fit: dict[str, Any]) -> None:
+    """The discrete twins stored counts and priors, where the others had their attributes."""
+    counts = fit.pop("counts")
+    values = {"class_count_": counts["weights"], "class_log_prior_": log_of(fit.pop("priors"))}
+    if estimator == "CategoricalNB":
+        values.update(category_count_=counts["cells"].T, n_categories_=1.0 * counts["sizes"])
+    else:
+        values.update(feature_count_=counts["cells"].T)
+    if estimator == "ComplementNB":
+        values.update(
+            feature_all_=counts["cells"].sum(axis=1), norm=np.array(1.0 * fit.pop("norm"))
+        )
+    if estimator == "BernoulliNB" and (threshold := fit.pop("threshold")[0]) != state["binarize"]:
+        state["binarize"] = threshold  # A change waited for the next fit then, and would not now.
+    attributes = [name for name in (*values, "feature_log_prob_") if name.endswith("_")]
+    dtypes = {name: "int64" if name == "n_categories_" else "float64" for name in attributes}
+    fit.update(values={**values, "alpha": fit.pop("alpha")}, dtypes=dtypes)
 
 
 def _settings_to_arguments(

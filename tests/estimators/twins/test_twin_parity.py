@@ -24,7 +24,7 @@ from twin_support import (
     uneven_blobs,
 )
 
-from gaussbayes._model.sklearn_rules import covariances
+from gaussbayes._models import discriminant
 
 pytestmark = needs_parity
 
@@ -184,8 +184,7 @@ def test_lsqr_ignores_a_feature_whose_unit_is_negligible():
 @pytest.mark.parametrize("priors", [None, [0.2, 0.1, 0.3, 0.4], [0.5, 0, 0.25, 0.25]], ids=str)
 @pytest.mark.parametrize("rule", RULES[:4], ids=str)
 def test_pooling_without_room_for_every_class(solver, priors, rule, backend, monkeypatch):
-    monkeypatch.setattr(covariances, "_CACHED_CELLS", 0)
-    monkeypatch.setattr(covariances, "_BATCH_CELLS", 3 * 25)
+    monkeypatch.setattr(discriminant, "_BATCH_CELLS", 3 * 25)
     X, y = uneven_blobs(7, classes=4)
     pair = fitted_pair(LDA, X, y, backend, solver=solver, priors=priors, **rule)
     assert_same(*pair, X, any_sign=True)

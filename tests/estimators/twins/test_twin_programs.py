@@ -210,13 +210,13 @@ def test_a_bad_attribute_is_named_and_can_be_put_right(name, attribute, value, p
     assert_allclose(model.predict_proba(X), expected, atol=1e-10)
 
 
-def test_a_model_built_from_attributes():
-    with pytest.raises(NotFittedError, match="from_sklearn"):
-        twin(NB).theta_ = np.zeros((2, 1))
-    built = original(NB)
+@pytest.mark.parametrize("make", [twin, original])
+def test_a_model_built_from_attributes(make):
+    built = make(NB)
     built.classes_, built.class_prior_ = np.array([0, 1]), np.array([0.5, 0.5])
     built.theta_, built.var_ = np.array([[0.0], [2.0]]), np.ones((2, 1))
-    assert gaussbayes.from_sklearn(built).predict([[0.9], [1.1]]).tolist() == [0, 1]
+    model = built if make is twin else gaussbayes.from_sklearn(built)
+    assert model.predict([[0.9], [1.1]]).tolist() == [0, 1]
 
 
 # Storage and conversion.
@@ -300,7 +300,7 @@ def test_what_from_sklearn_refuses():
             gaussbayes.from_sklearn(other)
 
 
-def test_merging_keeps_the_column_names():
+def test_a_plain_batch_keeps_the_column_names():
     with pytest.warns(UserWarning, match="does not have valid feature names"):
-        merged = twin(NB).fit(FRAME, y)._merge(twin(NB).fit(X, y))
+        merged = twin(NB).fit(FRAME, y).partial_fit(X, y)
     assert merged.feature_names_in_.tolist() == list("abcde")

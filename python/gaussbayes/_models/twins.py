@@ -1,0 +1,385 @@
+"""The models of the twins: scikit-learn's fitted attributes, lowered to runners without it.
+
+scikit-learn predicts from its attributes, and programs rely on that when they assign to ``coef_``.
+So the attributes are what a twin's model states and stores, and any statistics follow from them.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from .._engine import get_backend
+from .._engine.backend import Backend, Sample
+from .._engine.rows import Rows, naming_columns
+from .._inputs.labels import with_text_dtype
+from .._inputs.schema import Schema
+from .._stats.arguments import as_numbers, log_of, warn_of_ignored_labels
+from .._stats.covariance import DiagonalCovariance
+from .._stats.density import Density, Gaussians
+from .._stats.estimate import overall_mean, total_variances, warn_of_constant_columns
+from .._stats.moments import Moments, Statistics
+from .._support import Array, Floats, cached, class_names
+from .base import Model
+
+
+class Field(NamedTuple):
+    """What is asked of a value."""
+
+    # A sign for each: K classes, d features, m rows of coef_, 3, or a size that fields agree on.
+    axes: str
+    least: float = -np.inf
+    finite: bool = True
+
+    def check(self, name: str, value: Floats, sizes: dict[str, int]) -> None:
+        """Raise unless the value suits, and add the sizes that it settles."""
+        if value.ndim == len(self.axes):
+            for axis, size in zip(self.axes, value.shape, strict=True):
+                sizes.setdefault(axis, size)
+        if value.shape != tuple(sizes.get(axis) for axis in self.axes):
+            wanted = " x ".join(str(sizes.get(axis, "any")) for axis in self.axes) or "()"
+            raise ValueError(
+                f"The stored {name} has shape {value.shape}, but a model of {sizes['K']} classes "
+                f"and {sizes['d']} features needs {wanted}."
+            )
+        if not (np.isfinite(value) if self.finite else ~np.isnan(value)).all():
+            raise ValueError(f"{name} holds NaN or infinity.")
+        if (value < self.least).any():
+            raise ValueError(f"{name} must not be below {self.least:g}, but holds {value.min():g}.")
+
+
+class Stated(NamedTuple):
+    """Float64 arrays by name. Those that end in an underscore are the estimator's attributes."""
+
+    values: dict[str, Floats]
+    dtypes: dict[str, str]  # Of every attribute as it is shown, also of those that are deferred.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TwinModel(Model):
+    """Once it is `checked`, it keeps what it has ``stated``, whatever becomes of its arguments."""
+
+    fields: ClassVar[Mapping[str, Field]]
+    #: The attributes that scores need. The first has a column for each feature.
+    scored: ClassVar[tuple[str, ...]]
+    #: For an attribute, the private values that no longer hold once it is changed.
+    dependants: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    #: The attributes that the deferred ones follow from. Those are settled before these change.
+    sources: ClassVar[tuple[str, ...]] = ()
+
+    stated: Stated | None = None
+
+    # What a twin supplies, beside its runners.
+
+    def _derived(self) -> Stated:
+        """Return what the statistics and the arguments come to."""
+        raise NotImplementedError
+
+    @classmethod
+    def _statistics_of(cls, stated: Stated) -> Any:
+        """Return the statistics that the attributes stand for, if they say enough."""
+        return None
+
+    @classmethod
+    def _deferrable(cls, values: Mapping[str, Floats]) -> tuple[str, ...]:
+        """Return the attributes that `_deferred` can compute from these values."""
+        return ()
+
+    @property
+    def _deferred(self) -> dict[str, Floats]:
+        """The attributes that are costly, and so wait until they are needed."""
+        raise NotImplementedError
+
+    # Learning.
+
+    @classmethod
+    def fit(cls, arguments: Mapping[str, Any], X: Any, y: Any, sample_weight: Any = None) -> Self:
+        model, sample = cls.blank(arguments, X, y, sample_weight)
+        with naming_columns(model.schema.feature_names):
+            return model.fitted(sample).checked()
+
+    @classmethod
+    def blank(cls, *arguments: Any, **options: Any) -> tuple[Self, Sample]:
+        model, sample = super().blank(*arguments, **options)
+        classes = cls.as_classes(model.schema.classes)
+        return model._sharing(schema=model.schema._replace(classes=classes)), sample
+
+    @staticmethod
+    def as_classes(labels: Array) -> Array:
+        """Return sorted labels in the dtype that scikit-learn gives ``classes_``."""
+        return with_text_dtype(labels)
+
+    def require_mergeable(self) -> None:
+        if self.statistics is None:
+            raise ValueError(f"This {self.estimator} lacks the counts that further rows need.")
+
+    def checked(self) -> Self:
+        if self.stated is not None:
+            return self
+        if not self.class_weights.any():
+            raise ValueError("No row with weight has been seen, so there is nothing to fit.")
+        return self._sharing(stated=self._derived())
+
+    def solved(self) -> Self:
+        return Model.solved(self.checked())  # type: ignore[return-value]
+
+    def _given_priors(self, name: str = "priors", title: str = "") -> Floats | None:
+        """Return the argument as numbers of any positive sum. Programs match on its ``title``."""
+        if (given := self.argument(name)) is None:
+            return None
+        priors, classes = as_numbers(given, name), self.schema.classes
+        if priors.shape != classes.shape:
+            raise ValueError("Number of priors must match number of classes.")
+        if priors.min() < 0 or not priors.any():
+            raise ValueError(f"{title or name} must be non-negative, and not all priors zero.")
+        warn_of_ignored_labels(given, name, classes)
+        return priors
+
+    # Attributes.
+
+    @property
+    def known(self) -> Stated:
+        """What is stated, which a model has once it is checked."""
+        assert self.stated is not None
+        return self.stated
+
+    def __getitem__(self, name: str) -> Floats:
+        values = self.known.values
+        return values[name] if name in values else self._deferred[name]
+
+    def attribute(self, name: str) -> Any:
+        """Return an attribute as scikit-learn has it, but read-only."""
+        array = self[name].astype(self.known.dtypes[name], copy=False).view()
+        array.flags.writeable = False
+        return array if array.ndim else array[()]
+
+    @cached
+    def shown(self) -> dict[str, Any]:
+        """The attributes that are at hand."""
+        return {name: self.attribute(name) for name in self.known.dtypes.keys() & self.known.values}
+
+    @classmethod
+    def _as_arrays(cls, attributes: Mapping[str, Any]) -> dict[str, Array]:
+        """Return attributes that came from outside as arrays of numbers."""
+        arrays = {}
+        for name, value in attributes.items():
+            try:
+                arrays[name] = np.asarray(value)
+                arrays[name].astype(np.float64, casting="same_kind")
+            except (TypeError, ValueError):
+                raise ValueError(f"{name} must be a rectangular array of real numbers.") from None
+        return arrays
+
+    @classmethod
+    def from_attributes(
+        cls,
+        attributes: Mapping[str, Any],
+        arguments: Mapping[str, Any],
+        schema: Schema,
+        before: Self | None = None,
+    ) -> Self:
+        """Return the model of these attributes, and of the others of the model ``before``."""
+        arrays, values, dtypes = cls._as_arrays(attributes), {}, {}
+        if before is not None:
+            stale = {private for name in arrays for private in cls.dependants.get(name, ())}
+            deferred = () if arrays.keys().isdisjoint(cls.sources) else before.known.dtypes
+            names = {*before.known.values, *deferred} - stale
+            values, dtypes = {name: before[name] for name in names}, before.known.dtypes
+        values |= {name: np.array(array, np.float64, order="C") for name, array in arrays.items()}
+        dtypes = dtypes | {name: array.dtype.name for name, array in arrays.items()}
+        if not schema.n_features:  # As in scikit-learn, n_features_in_ need not have been set.
+            width = np.atleast_1d(values.get(cls.scored[0], 0)).shape[-1]
+            schema = schema._replace(n_features=width)
+        fields = cls._from_plain({"values": values, "dtypes": dtypes}, schema)
+        if before is not None:
+            return replace(before, schema=schema, warns=False, **fields)
+        return cls(
+            arguments, get_backend(arguments["backend"], arguments["n_jobs"]), schema, **fields
+        )
+
+    def _to_plain(self) -> dict[str, Any]:
+        return {"values": dict(self.known.values), "dtypes": dict(self.known.dtypes)}
+
+    @classmethod
+    def _from_plain(cls, plain: dict[str, Any], schema: Schema) -> dict[str, Any]:
+        values, dtypes = stated = Stated(dict(plain["values"]), dict(plain["dtypes"]))
+        if not (
+            all(isinstance(v, np.ndarray) and v.dtype == np.float64 for v in values.values())
+            and all(np.dtype(dtype).kind in "biuf" for dtype in dtypes.values())
+        ):
+            raise ValueError("The stored attributes are not arrays of numbers.")
+        if lacking := sorted({*dtypes, *cls.scored} - {*values, *cls._deferrable(values)}):
+            raise ValueError(f"The model lacks its attribute {lacking[0]}.")
+        K = len(schema.classes)
+        sizes = {"K": K, "d": schema.n_features, "m": 1 if K == 2 else K, "3": 3}
+        for name, field in cls.fields.items():
+            if name in values:
+                field.check(name, values[name], sizes)
+        return {"statistics": cls._statistics_of(stated), "stated": stated}
+
+    # Scoring.
+
+    @cached
+    def _is_single(self) -> bool:
+        return all(self.known.dtypes[name] == "float32" for name in self.scored)
+
+    def result_type(self, rows: Rows) -> type:
+        return np.float32 if self._is_single and fits_single(rows.dtype) else np.float64
+
+    def _log_priors(self, name: str) -> Floats:
+        """Return the logarithms of the priors in an attribute, of which some may be 0."""
+        if not self[name].any():
+            raise ValueError(f"{name} is zero for every class.")
+        return log_of(self[name])
+
+
+@functools.cache
+def fits_single(dtype: np.dtype[Any]) -> bool:
+    """Return whether NumPy's arithmetic between this dtype and float32 is in float32."""
+    return bool(np.promote_types(dtype, np.float32) == np.float32)
+
+
+# GaussianNB.
+
+
+def _together(moments: Moments) -> Moments:
+    """Return the statistics of all rows, as one class."""
+    n = moments.weights.sum(keepdims=True)
+    scatter = total_variances(moments)[None] * n
+    return Moments("diagonal", n, n, overall_mean(moments)[None], scatter)
+
+
+@dataclass(frozen=True)
+class NaiveStatistics(Statistics):
+    """Diagonal moments. ``epsilon_`` ignores weights, so those of all rows without any too."""
+
+    moments: Moments
+    unweighted: Moments | None  # None until rows have had weights.
+    dtype: str
+
+    @property
+    def weights(self) -> Floats:
+        """The weighted number of rows of each class."""
+        return self.moments.weights
+
+    def expanded(self, positions: Array, n_classes: int) -> NaiveStatistics:
+        return replace(self, moments=self.moments.expanded(positions, n_classes))
+
+    def merged(self, other: NaiveStatistics, positions: Array, backend: Backend) -> NaiveStatistics:
+        moments, unweighted = self.moments.merged(other.moments, positions, backend), None
+        if self.unweighted or other.unweighted:
+            ours, theirs = (side.unweighted or _together(side.moments) for side in (self, other))
+            unweighted = ours.merged(theirs, np.arange(1), backend)
+        return NaiveStatistics(moments, unweighted, self.dtype)
+
+
+class NaiveModel(TwinModel):
+    """Class means and variances."""
+
+    estimator = "GaussianNB"
+    methods = frozenset({"predict_joint_log_proba"})
+    fields: ClassVar[Mapping[str, Field]] = {
+        "theta_": Field("Kd"),
+        "var_": Field("Kd", least=0),
+        "class_prior_": Field("K", least=0),
+        "class_count_": Field("K", least=0),
+        "epsilon_": Field("", least=0),
+        "unweighted": Field("3d"),  # The count, mean and scatter of each feature.
+    }
+    scored = ("theta_", "var_", "class_prior_")
+
+    def _summarise(self, sample: Sample, classes: Array) -> NaiveStatistics:
+        moments, unweighted = Moments.of(self.backend, sample, "diagonal"), None
+        if sample.weights is not None:
+            each_once = sample._replace(weights=None)
+            unweighted = _together(Moments.of(self.backend, each_once, "diagonal"))
+        dtype = "float32" if sample.X.dtype.char in "fe" else "float64"
+        return NaiveStatistics(moments, unweighted, dtype)
+
+    def _with_statistics(self, statistics: Any, classes: Array) -> Self:
+        model = super()._with_statistics(statistics, classes)
+        if not self.stated or self.arguments["priors"] is None or classes is not self.schema[0]:
+            return model
+        # As in scikit-learn, the argument is read once, and a changed attribute stays.
+        return model._sharing(ordered={"priors": self["class_prior_"] / self["class_prior_"].sum()})
+
+    def _derived(self) -> Stated:
+        moments, unweighted = self.statistics.moments, self.statistics.unweighted
+        counts, priors = moments.weights, self._given_priors(title="Priors")
+        if priors is not None and not np.isclose(priors.sum(), 1):
+            raise ValueError(f"The sum of the priors should be 1, not {priors.sum():.8g}.")
+        largest = total_variances(unweighted or moments).max()
+        epsilon = float(self.arguments["var_smoothing"]) * largest
+        variances = moments.stacked_scatter() / np.where(counts > 0, counts, 1.0)[:, None]
+        values = {
+            "theta_": moments.means,
+            "var_": variances + epsilon,
+            "class_prior_": counts / counts.sum() if priors is None else priors,
+            "class_count_": counts,
+            "epsilon_": np.array(epsilon),
+        }
+        dtypes = dict.fromkeys(values, self.statistics.dtype)
+        if unweighted is not None:
+            n = np.broadcast_to(unweighted.weights, unweighted.means.shape)
+            values["unweighted"] = np.concatenate([n, unweighted.means, unweighted.scatter])
+        return Stated(values, dtypes)
+
+    @classmethod
+    def _statistics_of(cls, stated: Stated) -> NaiveStatistics | None:
+        values, unweighted = stated.values, None
+        if not {"class_count_", "epsilon_"} <= values.keys():
+            return None
+        if "unweighted" in values:
+            n, means, scatter = values["unweighted"][:, None]
+            unweighted = Moments("diagonal", n[:, 0], n[:, 0], means, scatter)
+        counts, is_single = values["class_count_"], stated.dtypes["theta_"] == "float32"
+        scatter = np.maximum(values["var_"] - values["epsilon_"], 0) * counts[:, None]
+        moments = Moments("diagonal", counts, counts, values["theta_"], scatter)
+        return NaiveStatistics(moments, unweighted, "float32" if is_single else "float64")
+
+    @classmethod
+    def fit(cls, *arguments: Any) -> Self:  # type: ignore[override]
+        return super().fit(*arguments)._told()
+
+    def _told(self) -> Self:
+        """Warn of columns that have no variance in a class but ``epsilon_``."""
+        if self.warns:
+            constant = (self["var_"] == self["epsilon_"]) & (self["class_count_"][:, None] > 1)
+            names = class_names(self.schema.classes), self.schema.columns, "a larger var_smoothing"
+            warn_of_constant_columns(self["theta_"], self["var_"], constant, *names)
+        return self._sharing(warns=False)
+
+    @cached
+    def density(self) -> Density:
+        return self._density_of(~self._uninformative | (self["var_"] > 0).all(axis=0))
+
+    @cached
+    def posterior(self) -> Density:
+        self._told()
+        # A feature that was constant has the tiny variance epsilon_. Any other value of it would
+        # add so much to every score that the differences between them were rounded away.
+        return self._density_of(~self._uninformative) if self._uninformative.any() else self.density
+
+    @cached
+    def _uninformative(self) -> Array:
+        """The features that every possible class has the same density for."""
+        possible = self["class_prior_"] > 0
+        first = possible.argmax()
+        same = (self["theta_"] == self["theta_"][first]) & (self["var_"] == self["var_"][first])
+        return np.asarray(same[possible].all(axis=0))
+
+    def _density_of(self, active: Array) -> Density:
+        variances = self["var_"]
+        if not variances.all():
+            variances = np.where(self["class_prior_"][:, None] > 0, variances, 1.0)
+            for k, j in np.argwhere((variances == 0) & active)[:1]:
+                raise ValueError(
+                    f"var_[{k}, {j}] is 0: that feature is constant in that class, so it has no "
+                    "density. Fit more rows, or use a var_smoothing above 0."
+                )
+        covariance = DiagonalCovariance(self.backend, variances * active, active)
+        return Density(Gaussians(self["theta_"], covariance, self._log_priors("class_prior_")))
