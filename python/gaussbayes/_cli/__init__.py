@@ -86,6 +86,8 @@ def _run(arguments: Namespace) -> None:
         extra, *libraries = _NEEDS[name]
         for library in libraries:
             require(library, extra=extra)
+        if arguments.command in ("fit", "compare"):
+            importlib.import_module(".._sklearn.gaussian", __name__)
         module = importlib.import_module(f"{__name__}.{name}")
     getattr(module, command)(arguments)
 
