@@ -3,8 +3,8 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-LAPS ?= 2
-TABLES ?= real synthetic
+# More arguments for the benchmarks, such as --benchmark-save=before.
+ARGS ?=
 has = $(shell grep -m1 -osw $(1) /proc/cpuinfo)
 # The target that `make asan` checks. By default it is the one that this CPU would use.
 ASAN_TARGET ?= $(if $(call has,avx512vl),avx512,$(if $(call has,avx2),avx2,baseline))
@@ -15,14 +15,14 @@ unexport PYTHONDONTWRITEBYTECODE
 
 PY := $(abspath $(VENV))/bin/python
 SOURCES := pyproject.toml CMakeLists.txt $(shell find cmake cpp python -type f ! -name '*.pyc')
-CPP_FILES := $(shell find cpp benchmarks tests -name '*.[ch]pp')
+CPP_FILES := $(shell find cpp tests -name '*.[ch]pp')
 # Without isolation the build folder can be reused, so only what has changed is compiled again.
 INSTALL := $(PY) -m pip install --quiet --no-build-isolation --no-compile
 # With a worker on every core, BLAS threads would only wait for each other. Ours are not limited.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(PY) -m pytest --quiet --numprocesses auto --dist worksteal
 
-.PHONY: demo test test-all lint format bench wheel check-installs check-versions check-clang \
-	asan-build asan tsan neon wide
+.PHONY: demo test test-all lint format bench bench-real bench-all bench-accuracy bench-check \
+	wheel check-installs check-versions check-clang asan-build asan tsan neon wide
 
 demo: $(VENV)/.package
 	$(PY) -m gaussbayes compare
@@ -44,8 +44,25 @@ format: $(VENV)/.with-dev
 	$(PY) -m ruff format .
 	$(VENV)/bin/clang-format -i $(CPP_FILES)
 
+# Benchmarks. BLAS keeps its threads, as the peers have to run at their best.
+
 bench: $(VENV)/.with-bench
-	$(PY) benchmarks/run.py $(TABLES) --laps $(LAPS) --save build/benchmarks.json
+	$(PY) -m pytest benchmarks $(ARGS)
+
+bench-real: $(VENV)/.with-bench
+	$(PY) -m pytest benchmarks/speed_real.py $(ARGS)
+
+bench-all: $(VENV)/.with-dev
+	$(PY) -m pytest benchmarks/test_*.py benchmarks/speed_*.py $(ARGS)
+
+bench-accuracy: $(VENV)/.with-bench
+	$(PY) -m pytest benchmarks/accuracy.py $(ARGS)
+
+# Every benchmark once, with timing off, on few rows and with satimage alone as real data.
+bench-check: $(VENV)/.with-dev
+	$(PYTEST) benchmarks/test_*.py benchmarks/speed_*.py benchmarks/accuracy.py \
+		--benchmark-disable --scale 0.01 \
+		-k 'not (CLINC or Pines or zip or letter or pendigits or spambase or grid_search)'
 
 # Releases.
 
@@ -114,7 +131,7 @@ $(VENV)/.package: $(VENV)/.tools $(SOURCES)
 	$(INSTALL) -Cbuild-dir=build/$(notdir $(VENV)) .
 	touch $@
 
-# An extra brings the package, and these two bring the tests' extra.
+# An extra brings the package, and dev brings the other two.
 $(VENV)/.with-%: $(VENV)/.tools $(SOURCES)
 	$(INSTALL) -Cbuild-dir=build/$(notdir $(VENV)) '.[$*]'
-	touch $@ $(VENV)/.package $(if $(filter dev bench,$*),$(VENV)/.with-test)
+	touch $@ $(VENV)/.package $(if $(filter dev,$*),$(VENV)/.with-test $(VENV)/.with-bench)
