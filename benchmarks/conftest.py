@@ -47,7 +47,7 @@ def _scikit_learn_at_its_best():
 
 
 @pytest.fixture
-def measure(benchmark):
+def measure(benchmark, record_property):
     """Time a call for one cell of a table, and return its result for the test to check.
 
     A call that takes seconds should name its `rounds`, and is then made no more often.
@@ -58,6 +58,7 @@ def measure(benchmark):
         result = benchmark.pedantic(call, rounds=rounds) if rounds else benchmark(call)
         if benchmark.enabled:
             report.add_time(table, row, column, benchmark.stats["min"])
+            record_property("cell", (table, row, column))
         return result
 
     return measure
@@ -80,9 +81,10 @@ def pytest_terminal_summary(terminalreporter, config):
     write, stats = terminalreporter.write_line, terminalreporter.stats
     for reason in sorted({skipped.longrepr[2] for skipped in stats.get("skipped", [])}):
         write(reason)
-    if stats.get("failed") or stats.get("error"):
-        write("No tables, since the time of a wrong answer means nothing.")
-    elif not config.option.benchmark_disable and report.TABLES:
+    for failed in stats.get("failed", []):
+        if cell := dict(failed.user_properties).get("cell"):
+            report.withdraw(*cell)
+    if not config.option.benchmark_disable and report.TABLES:
         info, pools = gaussbayes.info(), threadpoolctl.threadpool_info()
         blas = max((pool["num_threads"] for pool in pools if pool["user_api"] == "blas"), default=0)
         write(

@@ -25,6 +25,12 @@ def show(table, row, column, text):
     TABLES[table][row][column] = str(text)
 
 
+def withdraw(table, row, column):
+    """The time of a wrong answer means nothing."""
+    TABLES[table][row].pop(column, None)
+    show(table, row, "Wrong answer", column)
+
+
 def rounded(number):
     """Return two significant digits, which is all that the noise allows."""
     number = float(f"{number:.2g}")
@@ -38,9 +44,8 @@ def duration(seconds):
 
 
 def _ratios(cells, contenders):
-    first, *others = contenders
-    timed = [other for other in others if first in cells and other in cells]
-    return {f"{other} ÷ {first}": cells[other] / cells[first] for other in timed}
+    pairs = [(a, b) for a in contenders[1:] for b in contenders[:1] if a in cells and b in cells]
+    return {f"{a} ÷ {b}": cells[a] / cells[b] for a, b in pairs}
 
 
 def _columns(rows, kind):
@@ -52,13 +57,18 @@ def _contenders(rows):
     return sorted(_columns(rows, float), key=lambda name: (name != "native", name != "numpy"))
 
 
+def _whole(rows, names):
+    """Yield the name and the cells of each of these columns that has no gap."""
+    for name in names:
+        if all(name in row for row in rows):
+            yield name, [row[name] for row in rows]
+
+
 def _means(rows, contenders):
     """Return the geometric mean of each column without a gap, and the range of each ratio."""
-    contenders = [name for name in contenders if all(name in row for row in rows)]
-    cells = {name: duration(geometric_mean(row[name] for row in rows)) for name in contenders}
-    ratios = [_ratios(row, contenders) for row in rows] if contenders else []
-    for name in _columns(ratios, float):
-        column = [row[name] for row in ratios]
+    cells = {name: duration(geometric_mean(times)) for name, times in _whole(rows, contenders)}
+    ratios = [_ratios(row, contenders) for row in rows]
+    for name, column in _whole(ratios, _columns(ratios, float)):
         mean, least, most = map(rounded, (geometric_mean(column), min(column), max(column)))
         cells[name] = f"**{mean}** ({least} to {most})"
     return cells
@@ -69,8 +79,7 @@ def _table(title, rows):
     texts = {name: {} for name in rows}
     for name, row in rows.items():
         texts[name] |= {column: duration(row[column]) for column in contenders if column in row}
-        if contenders:
-            texts[name] |= {key: rounded(ratio) for key, ratio in _ratios(row, contenders).items()}
+        texts[name] |= {key: rounded(ratio) for key, ratio in _ratios(row, contenders).items()}
         texts[name] |= {column: cell for column, cell in row.items() if isinstance(cell, str)}
     if len(contenders) > 1 and len(rows) > 2:
         texts["Geometric mean"] = _means(rows.values(), contenders)

@@ -1,6 +1,6 @@
 """The other estimators beside scikit-learn, ONNX Runtime as a peer, and rows with gaps."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import onnxruntime
@@ -177,6 +177,11 @@ def our_mixture(name):
     return gaussbayes.GaussianMixtureClassifier(components, max_iter=ITERATIONS, tol=0, **settings)
 
 
+@cache
+def fitted_mixture(name):
+    return our_mixture(name).fit(*real(name)[:2])
+
+
 def mixture_scores(mixtures, priors, X):
     parts = np.array_split(X, max(1, X.size >> 16))  # Slices that stay in cache are quicker.
     scores = np.hstack([[each.score_samples(part) for each in mixtures] for part in parts])
@@ -213,8 +218,8 @@ def test_mixture_fit(measure, name, contender, threads):
 @each_mixture
 def test_mixture_predict(measure, scaled, name, contender, threads):
     """scikit-learn's mixtures are given our parameters, so the labels have to agree."""
-    (X, y, X_test, _), (components, _, n) = real(name), MIXTURES[name]
-    model, mixtures = our_mixture(name).fit(X, y), []
+    X_test, (components, _, n) = real(name).X_test, MIXTURES[name]
+    model, mixtures = fitted_mixture(name), []
     X = X_test[repeats(scaled(n), len(X_test))].astype(np.float64)
     roots = np.linalg.inv(np.linalg.cholesky(model.covs_)).transpose(0, 2, 1)
     for label in model.classes_:

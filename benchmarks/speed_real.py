@@ -23,6 +23,9 @@ SETTINGS = {
 CASES = [f"{data} {model}" for data in ROWS for model in MODELS]
 WIDE = ["CLINC naive", "CLINC shared", "CLINC full", "zip full", "Pines full"]
 
+# The textbook's naive model warns of the columns that are constant in some classes.
+pytestmark = pytest.mark.filterwarnings("ignore:Column .* constant in class")
+
 
 class Case:
     """A model and the test rows, repeated and shuffled. Every row's answer is checked."""
