@@ -120,6 +120,14 @@ py::tuple bind_moments(py::handle x, py::handle codes, py::handle weights, Index
   return py::make_tuple(totals, means, scatter);
 }
 
+Array<double> bind_column_moments(py::handle x, py::handle codes, py::handle weights, Index classes,
+                                  Index threads) {
+  const LabelledRows rows(x, codes, weights, classes);
+  return filled({4, classes, rows.dense().cols}, threads, [&](const Execution& on, double* out) {
+    compute_column_moments(rows.sample(), on, out);
+  });
+}
+
 Array<double> bind_fourth_powers(py::handle x, py::handle codes, py::handle weights,
                                  py::handle means, py::handle scales, Index threads) {
   const auto centres = checked<double>(means, {kAnySize, kAnySize}, "means");
@@ -232,6 +240,7 @@ PYBIND11_MODULE(GB_MODULE, module) {
   module.def("pack", bind_pack);
   module.def("screen", bind_screen);
   module.def("moments", bind_moments);
+  module.def("column_moments", bind_column_moments);
   module.def("sum_shares", bind_sum_shares);
   module.def("sum_fourth_powers", bind_fourth_powers);
   module.def("complete_rows", bind_complete_rows);

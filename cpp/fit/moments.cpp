@@ -19,23 +19,82 @@ constexpr Index kAnchorRows = 16;
 constexpr double kLargestCorrection = 0.875;  // Of the products: at most 3 bits cancel.
 constexpr int kMostPasses = 3;
 
-// The mean of each class's first rows, `stride` apart. It is exact for a constant feature.
-Buffer<double> find_anchors(const Sample& sample, Index stride) {
-  const Index d = sample.x.cols;
-  auto anchors = Buffer<double>::zeros(sample.classes * stride);
+// Calls visit(class, weight, row) for the first rows of each class that have weight.
+template <class Visit>
+void visit_first_rows(const Sample& sample, Visit visit) {
   std::vector<Index> seen(sample.classes);
-  std::vector<double> weights(sample.classes), row(d);
+  std::vector<double> row(sample.x.cols);
   for (Index i = 0, open = sample.classes; i < sample.x.rows && open > 0; ++i) {
     const Code k = sample.codes[i];
     if (k < 0 || seen[k] == kAnchorRows || !(sample.weight(i) > 0)) continue;
     open -= ++seen[k] == kAnchorRows;
-    weights[k] += sample.weight(i);
-    const double share = sample.weight(i) / weights[k];
     read_rows(sample.x, i, 1, row.data());
-    double* anchor = &anchors[k * stride];
-    for (Index j = 0; j < d; ++j) anchor[j] += share * (row[j] - anchor[j]);
+    visit(k, sample.weight(i), row.data());
   }
+}
+
+// The mean of each class's first rows, `stride` apart. It is exact for a constant feature.
+Buffer<double> find_anchors(const Sample& sample, Index stride) {
+  const Index d = sample.x.cols;
+  auto anchors = Buffer<double>::zeros(sample.classes * stride);
+  std::vector<double> weights(sample.classes);
+  visit_first_rows(sample, [&](Index k, double weight, const double* row) {
+    const double share = weight / (weights[k] += weight);
+    double* const anchor = &anchors[k * stride];
+    for (Index j = 0; j < d; ++j) anchor[j] += share * (row[j] - anchor[j]);
+  });
   return anchors;
+}
+
+// The same for the cells that are not NaN. A column that has none in those rows is anchored at 0.
+Buffer<double> find_column_anchors(const Sample& sample, Index stride) {
+  const Index d = sample.x.cols;
+  auto anchors = Buffer<double>::zeros(sample.classes * stride);
+  std::vector<double> weights(sample.classes * d);
+  visit_first_rows(sample, [&](Index k, double weight, const double* row) {
+    double *const anchor = &anchors[k * stride], *const total = &weights[k * d];
+    for (Index j = 0; j < d; ++j) {
+      if (std::isnan(row[j])) continue;
+      total[j] += weight;
+      anchor[j] += weight / total[j] * (row[j] - anchor[j]);
+    }
+  });
+  return anchors;
+}
+
+// What a vector of columns adds up in one class.
+struct ColumnSums {
+  V weights, counts, deviations, squares;
+};
+
+// Returns the sums of each class's vectors of columns.
+Buffer<ColumnSums> sum_columns(const Sample& sample, const double* anchors, Index vectors,
+                               const Execution& execution) {
+  const auto add = [&](Index begin, Index end, double* all) {
+    RowReader rows(sample.x);
+    for (Index i = begin; i < end; ++i) {
+      const Index k = sample.codes[i];
+      if (k < 0) continue;
+      const V weight = broadcast(sample.weight(i)),
+              count = broadcast(sample.weight(i) > 0 ? 1. : 0);
+      const char* const row = rows(i);
+      ColumnSums* const sums = reinterpret_cast<ColumnSums*>(all) + k * vectors;
+      for (Index v = 0; v < vectors; ++v) {
+        const V x = load<V>(row + v * kVectorBytes);
+        const auto is_seen = x == x;
+        const V deviation = is_seen ? x - load<V>(anchors + (k * vectors + v) * W) : V{};
+        sums[v].weights += is_seen ? weight : V{};
+        sums[v].counts += is_seen ? count : V{};
+        sums[v].deviations += deviation * weight;
+        sums[v].squares += deviation * weight * deviation;
+      }
+    }
+  };
+  Buffer<ColumnSums> totals(sample.classes * vectors);
+  sum_over_rows(execution, sample.x.rows, static_cast<double>(10 + 3 * sample.x.cols),
+                totals.size() * kSizeOf<ColumnSums> / kSizeOf<double>,
+                reinterpret_cast<double*>(totals.data()), add);
+  return totals;
 }
 
 // One pass. A task sums one group of classes over one segment of the rows.
@@ -231,6 +290,30 @@ void compute_moments(const Sample& sample, Scatter kind, const Execution& execut
     if (Pass(sample, kind, anchors.data()).run(execution, out)) return;
     for (Index k = 0; k < sample.classes; ++k) {
       std::copy_n(out.means + k * d, d, &anchors[k * stride]);
+    }
+  }
+}
+
+void compute_column_moments(const Sample& sample, const Execution& execution, double* out) {
+  const Index d = sample.x.cols, vectors = ceil_div(d, W), table = sample.classes * d;
+  Buffer<double> anchors = find_column_anchors(sample, vectors * W);
+  bool anchored = false;
+  for (int pass = 0; pass < kMostPasses && !anchored; ++pass) {
+    const Buffer<ColumnSums> totals = sum_columns(sample, anchors.data(), vectors, execution);
+    anchored = true;
+    for (Index k = 0; k < sample.classes; ++k) {
+      for (Index j = 0; j < d; ++j) {
+        const ColumnSums& sums = totals[k * vectors + j / W];
+        const Index lane = j % W, at = k * d + j;
+        const double weight = sums.weights[lane], squares = sums.squares[lane];
+        const double step = sums.deviations[lane] / (weight > 0 ? weight : 1.0);
+        const double excess = step * sums.deviations[lane];
+        anchored &= !(excess > kLargestCorrection * squares);
+        out[at] = weight;
+        out[table + at] = sums.counts[lane];
+        out[2 * table + at] = anchors[k * vectors * W + j] += step;
+        out[3 * table + at] = std::max(squares - excess, 0.0);
+      }
     }
   }
 }

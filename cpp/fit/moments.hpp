@@ -22,6 +22,10 @@ struct Moments {
 // NaN or infinity in a row leaves some of the output not finite.
 void compute_moments(const Sample& sample, Scatter kind, const Execution& execution, Moments out);
 
+// Diagonal moments of the cells that are not NaN. `out` is four tables of classes x d: the weights,
+// the numbers of cells that have weight, the means and the scatter.
+void compute_column_moments(const Sample& sample, const Execution& execution, double* out);
+
 // For each class, the weighted sum of |(x - mean) * scale|^4, which Ledoit-Wolf shrinkage needs.
 // `means` and `scales` are classes x d.
 void sum_fourth_powers(const Sample& sample, const double* means, const double* scales,
