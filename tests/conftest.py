@@ -26,9 +26,18 @@ def backend(request):
 @pytest.fixture(params=["numpy", *runnable_targets()])
 def engine(request, monkeypatch):
     """NumPy, then each target that this CPU has, as the default back end."""
-    is_native = request.param != "numpy"
-    monkeypatch.setenv("GAUSSBAYES_BACKEND", "native" if is_native else "numpy")
-    monkeypatch.setenv("GAUSSBAYES_TARGET", request.param if is_native else "auto")
+    return _as_default(request.param, monkeypatch)
+
+
+@pytest.fixture(params=runnable_targets())
+def native_engine(request, monkeypatch):
+    """Each target alone, for screens and pruning, which NumPy does without."""
+    return _as_default(request.param, monkeypatch)
+
+
+def _as_default(name, monkeypatch):
+    monkeypatch.setenv("GAUSSBAYES_BACKEND", "numpy" if name == "numpy" else "native")
+    monkeypatch.setenv("GAUSSBAYES_TARGET", "auto" if name == "numpy" else name)
     return get_backend()
 
 

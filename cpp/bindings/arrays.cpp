@@ -42,18 +42,6 @@ Output output_of(py::array array, Index rows) {
 }  // namespace
 
 Rows::Rows(py::handle x) {
-  if (!py::isinstance<py::dict>(x)) {
-    view(x);
-    return;
-  }
-  require(x.contains("X") && x.contains("codes"), "labelled rows need X and codes");
-  view(x["X"]);
-  const auto codes = checked<Code>(x["codes"], {dense().rows}, "codes");
-  matrix_.codes = codes.data();
-  owners_.push_back(codes);
-}
-
-void Rows::view(py::handle x) {
   if (py::isinstance<py::list>(x)) {
     view_columns(py::reinterpret_borrow<py::list>(x));
   } else if (py::isinstance<py::tuple>(x)) {

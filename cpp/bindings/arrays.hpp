@@ -41,8 +41,7 @@ Buffer<T> copy_field(py::handle owner, const char* name, std::initializer_list<I
 }
 
 // A view of X: a 2-D array, a list of columns, or the tuple (offsets, indices, values, columns) of
-// sparse rows; or a dict of a dense "X" and its rows' "codes". It keeps the arrays alive while the
-// GIL is released.
+// sparse rows. It keeps the arrays alive while the GIL is released.
 class Rows {
  public:
   explicit Rows(py::handle x);
@@ -51,7 +50,6 @@ class Rows {
   const Matrix& dense() const;
 
  private:
-  void view(py::handle x);
   void view_columns(const py::list& columns);
   void view_sparse(const py::tuple& parts);
 

@@ -48,7 +48,6 @@ struct Matrix {
   Index col_stride = 0;
   std::vector<Strided> columns;
   Sparse sparse;
-  const Code* codes = nullptr;  // Each row's class, for the forms that take it as a last feature.
 
   bool is_sparse() const { return sparse.offsets != nullptr; }
   bool is_array() const { return columns.empty() && !is_sparse(); }

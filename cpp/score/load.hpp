@@ -48,13 +48,4 @@ void append_squares(const Block<T>& block, Index d) {
   }
 }
 
-// Writes each row's class as feature j.
-template <class T>
-void append_codes(const Block<T>& block, Index j) {
-  const Code* const codes = block.matrix->codes + block.first_row;
-  for (Index i = 0; i < block.tiles() * kTileRows<T>; ++i) {
-    block.x[i / kTileRows<T>][j].rows()[i % kTileRows<T>] = T(codes[std::min(i, block.rows - 1)]);
-  }
-}
-
 }  // namespace gaussbayes

@@ -50,7 +50,7 @@ Scorer<T>::Scorer(FormPtr<T> form, Buffer<T> centre, bool squares, Decision<T> d
 
 template <class T>
 void Scorer<T>::check(const Matrix& x, const Request& request) const {
-  const Index features = x.cols * (squares_ ? 2 : 1) + (x.codes != nullptr);
+  const Index features = x.cols * (squares_ ? 2 : 1);
   require(x.cols == centre_.size() && features == shape().features,
           "X and the model differ in their number of features");
   require(x.is_sparse() == form_->reads_sparse(), "one of X and the form is sparse, and one not");
@@ -157,7 +157,6 @@ class Scorer<T>::BlockWorker final : public Worker {
         loader_.load_block(block);
       }
       if (scorer_.squares_) append_squares(block, x_.cols);
-      if (x_.codes) append_codes(block, features_ - 1);
       scorer_.form_->score(block, scores);
       if constexpr (std::is_same_v<T, float>) {
         if (certifier_ && certifier_->settle(block, scores)) continue;

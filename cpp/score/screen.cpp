@@ -194,7 +194,7 @@ Screen::Screen(StagePtr quick, StagePtr precise)
 }
 
 void Screen::check(const Matrix& x, const Request& request) const {
-  require(!x.is_sparse() && !x.codes, "a screen needs plain, dense rows");
+  require(!x.is_sparse(), "a screen needs dense rows");
   quick_->check(x, request);
   precise_->check(x, request);
 }

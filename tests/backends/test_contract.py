@@ -151,6 +151,33 @@ def test_moments_when_the_first_rows_are_remote(engine, kind):
     assert_allclose(scatter, np.diag(expected) if kind == "diagonal" else expected, rtol=1e-9)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_column_moments_skip_gaps(engine, weighted):
+    rng = np.random.default_rng(6)
+    for n, d in [(1, 1), (7, 3), *((90, d) for d in (7, 8, 9, 17)), (30_000, 11)]:
+        X, codes = rng.normal(1e6, 1, (n, d)), rng.integers(-1, 3, n).astype(np.int32)
+        X[rng.random((n, d)) < rng.random(d)] = np.nan
+        X[codes < 0] = np.inf
+        w = rng.uniform(-0.5, 2, n).clip(min=0) if weighted else np.ones(n)
+        found = engine.column_moments(Sample(X, codes, w if weighted else None, 4))
+        for k, j in np.ndindex(4, d):
+            seen = (codes == k) & (w > 0) & ~np.isnan(X[:, j])
+            cells, shares = X[seen, j], w[seen]
+            mean = np.average(cells, weights=shares) if seen.any() else 0
+            assert_allclose(found[:3, k, j], [shares.sum(), seen.sum(), mean], rtol=1e-12)
+            assert_allclose(found[3, k, j], shares @ (cells - mean) ** 2, rtol=1e-9, atol=1e-15)
+
+
+def test_column_moments_of_columns_that_start_with_gaps(engine):
+    rng = np.random.default_rng(7)
+    X, w = np.c_[np.full(4000, 0.1), rng.normal(1e9, 1, 4000)], rng.uniform(0.5, 2, 4000)
+    X[:100] = np.nan
+    means, scatter = engine.column_moments(Sample(X, np.zeros(4000, np.int32), w, 1))[2:, 0]
+    assert (means[0], scatter[0]) == (0.1, 0)
+    expected = np.cov(X[100:, 1] - 1e9, aweights=w[100:], bias=True) * w[100:].sum()
+    assert_allclose(scatter[1], expected, rtol=1e-11)
+
+
 @pytest.mark.parametrize("d", [1, 2, 95, 96, 97, 128, 129, 300])
 def test_cholesky_inverse(engine, d):
     root = np.random.default_rng(d).standard_normal((3, d, 2 * d))

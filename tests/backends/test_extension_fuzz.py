@@ -12,11 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from gaussbayes._engine import forms, load_target, runnable_targets
-from gaussbayes._engine.backend import Group, Sample
+from gaussbayes._engine.backend import Group, NativeBackend, Sample
 from gaussbayes._engine.forms import Epilogue, LinearWithGaps, Plan, Terms
-from gaussbayes._engine.native import NativeBackend
 from gaussbayes._engine.numpy import NumpyBackend
-from gaussbayes._engine.rows import Columns, Labelled
+from gaussbayes._engine.rows import Columns
 from gaussbayes._stats.covariance import FullCovariance
 
 REFUSALS = (ValueError, TypeError, AttributeError, RuntimeError, MemoryError)
@@ -105,28 +104,6 @@ def some_form(rng, K, d, depth=0):
     return pick(rng, makers)()
 
 
-def left_out_form(rng, K, d):
-    def positive(*shape):
-        return rng.uniform(0.5, 1.5, shape)
-
-    def part(optional=True):
-        return None if optional and rng.random() < 0.5 else forms.Diagonal(*positive(2, K, d))
-
-    small = 0.2 / d  # Some rows fail, and most do not.
-    limits = pick(rng, [positive(K) * 4 * d, np.full(K, np.inf)])
-    removal = forms.Removal(
-        positive(K, d), positive(K), positive(K) * small, positive(K), limits, 1e-3
-    )
-    if rng.random() < 0.5:
-        between = pick(rng, [None, positive(K, K)])
-        return forms.LeftOutFull(removal, part(False), part(), part(), positive(K) * small, between)
-    m, floors, active = pick(rng, [1, K]), rng.random(d).round(1), 1.0 * (rng.random(d) < 0.9)
-    bases, spherical = (positive(K, d), positive(m, d)), rng.random() < 0.5
-    return forms.LeftOutDiagonal(
-        removal, part(), *bases, positive(m) * small, floors, active, spherical
-    )
-
-
 def form_for_gaps(rng, K, d):
     m, means = pick(rng, [1, K]), rng.standard_normal((K, d))
     if rng.random() < 0.2:
@@ -144,8 +121,6 @@ def scoring_call(rng):
     if rng.random() < 0.1:
         form = forms.SparseLinear(rng.standard_normal((d, K)), pick(rng, [np.nan, 0.5]))
         X = sparse.csr_array(rng.integers(0, 3, (n, d)))
-    elif rng.random() < 0.2:
-        form, X = left_out_form(rng, K, d), Labelled(X, rng.integers(0, K, n, np.int32))
     elif rng.random() < 0.15:
         cells = np.where(rng.random((n, d)) < rng.random((n, 1)), np.nan, rng.random((n, d)))
         form, X = form_for_gaps(rng, K, d), laid_out(rng, cells)
@@ -184,8 +159,6 @@ def spoil(rng, value):
     if isinstance(value, Columns):
         value.columns = spoil_one(rng, value.columns, spoil_array)
         return value
-    if isinstance(value, Labelled):
-        return Labelled(value.X, spoil(rng, value.codes))
     if dataclasses.is_dataclass(value) and rng.random() < 0.95:
         name = pick(rng, list(vars(value)))
         return dataclasses.replace(value, **{name: spoil(rng, getattr(value, name))})
@@ -265,6 +238,7 @@ def test_sound_fitting_calls(core, seed):
         means, scales = rng.standard_normal((2, sample.n_classes, d))
         for name, *arguments in [
             ("moments", sample, kind),
+            ("column_moments", sample),
             ("sum_shares", sample.X, sample.weights, some_groups(rng, *sample.X.shape), 0.01, kind),
             ("sum_fourth_powers", sample, means, scales),
             ("sum_by_class", sample, pick(rng, [np.nan, 1.0])),
@@ -291,6 +265,7 @@ def test_spoilt_fitting_calls(core, seed):
             rng,
             [
                 ("moments", X, codes, weights, K, pick(rng, ["diagonal", "pooled", "full"]), 2),
+                ("column_moments", pick(rng, [X, gappy]), codes, weights, K, 2),
                 ("sum_shares", X, weights, some_groups(rng, n, d), 0.01, "full", 2),
                 ("sum_fourth_powers", X, codes, weights, table, table, 2),
                 ("complete_rows", gappy, codes, weights, table, np.eye(d)[None], 2),

@@ -120,9 +120,9 @@ def test_hostile_models_and_rows(
     assert_prunes_exactly(get_backend("native"), generator, plan, roots * units[:, None])
 
 
-def test_every_target(engine):
+def test_every_target(native_engine):
     generator = np.random.default_rng(0)
-    assert_prunes_exactly(engine, generator, *gaussians(generator, 30, 37))
+    assert_prunes_exactly(native_engine, generator, *gaussians(generator, 30, 37))
 
 
 @pytest.mark.parametrize("temperature", [0.1, 1.0, 30.0])

@@ -45,6 +45,23 @@ void check_moments(Index n, Index d, bool by_column) {
     expect_all(found_means, means, "means");
     expect_all(scatter, expected, "scatter");
   }
+  // Each row is followed by one of gaps, which changes nothing.
+  Numbers gappy(2 * n * d, std::nan("")), twice(2 * n, 1), found(4 * kClasses * d);
+  std::vector<Code> both(2 * n);
+  for (Index i = 0; i < n; ++i) {
+    std::copy_n(&rows[i * d], d, &gappy[2 * i * d]);
+    twice[2 * i] = weights[i];
+    both[2 * i] = codes[i];
+  }
+  const Stored<S> with_gaps(gappy, 2 * n, d, by_column);
+  compute_column_moments({with_gaps.matrix, both.data(), twice.data(), kClasses}, {3},
+                         found.data());
+  for (Index at = 0, table = kClasses * d; at < table; ++at) {
+    expect_near(found[at], totals[at / d], 1e-10, "column weights");
+    expect(found[table + at] == double(ceil_div(n - at / d, kClasses)), "column counts");
+    expect_near(found[2 * table + at], means[at], 1e-10, "column means");
+    expect_near(found[3 * table + at], diagonal[at], 1e-10, "column scatter");
+  }
   Numbers found_sums(kClasses * d);
   sum_by_class(sample, std::nan(""), {3}, found_sums.data());
   expect_all(found_sums, sums, "sums by class");

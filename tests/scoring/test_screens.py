@@ -19,6 +19,11 @@ from support import STRUCTURES, blobs
 HAZARDS = ["none", "flat", "identical", "conditioning", "offset", "units", "apart", "zero priors"]
 
 
+@pytest.fixture
+def engine(native_engine):
+    return native_engine
+
+
 def fitted(structure, hazard, K, d, rng, **arguments):
     """A model that has the hazard, and its rows."""
     y = np.arange(K * (12 if "diagonal" in STRUCTURES[structure] else d + 8)) % K
@@ -224,7 +229,7 @@ def test_the_bound_counts_the_additions_that_the_back_end_makes(engine, classes,
     for rows in (X, np.asfortranarray(X), X[:1]):
         sums = score(engine, plan, Epilogue.RAW, rows, classes)[0]
         lost = np.abs(sums - rows.sum(axis=1, dtype=float, keepdims=True)).max() * 2**24
-        assert lost <= precision.additions(d, engine.single_span)
+        assert lost <= precision.additions(d, engine.shortcuts.single_span)
 
 
 def test_float32_probabilities_of_flat_rows(engine):
@@ -266,5 +271,4 @@ def test_two_full_classes_take_one_quadratic_form(engine, d):
     found, _, answered = score(engine, plan, Epilogue.PROBABILITIES, X, 2)
     assert answered.all()
     assert np.abs(found - score(engine, dense, Epilogue.PROBABILITIES, X, 2)[0]).max() < 1e-4
-    if engine.name == "native":
-        assert_array_equal(score(engine, plan, Epilogue.PROBABILITIES, X[:3], 2)[0], found[:3])
+    assert_array_equal(score(engine, plan, Epilogue.PROBABILITIES, X[:3], 2)[0], found[:3])

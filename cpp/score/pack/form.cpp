@@ -10,8 +10,6 @@ FormPtr<T> pack_composite(const Description&);
 template <class T>
 FormPtr<T> pack_diagonal(const Description&);
 template <class T>
-FormPtr<T> pack_left_out(const Description&);
-template <class T>
 FormPtr<T> pack_linear(const Description&);
 template <class T>
 FormPtr<T> pack_table(const Description&);
@@ -28,7 +26,6 @@ FormPtr<T> pack_form(const Description& form) {
   if (auto packed = pack_triangular<T>(form)) return packed;
   if constexpr (std::is_same_v<T, double>) {
     if (auto packed = pack_gaps(form)) return packed;
-    if (auto packed = pack_left_out<T>(form)) return packed;
   }
   throw UnknownForm("not a scoring form: " + form.kind());
 }

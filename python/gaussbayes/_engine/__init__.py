@@ -10,8 +10,7 @@ import warnings
 from types import ModuleType
 from typing import Any
 
-from .backend import Backend
-from .native import NativeBackend
+from .backend import Backend, NativeBackend
 from .numpy import NumpyBackend
 from .threads import check_n_jobs, thread_count
 

@@ -1,12 +1,12 @@
-# The extension module of each target. protocol.py describes the functions.
+# The extension module of each target. backend.py describes the functions.
 
 from collections.abc import Callable
 from typing import TypeAlias
 
-from .._scoring.backend import Group, ScatterKind, Scorer
-from .._scoring.forms import Plan
-from .._scoring.rows import Rows
-from .._support.arrays import Array, Floats
+from .._support import Array, Floats
+from .backend import Group, ScatterKind, Scorer
+from .forms import Plan
+from .rows import Rows
 
 # A 2-D array, a list of columns, or sparse rows as (offsets, indices, values, number of columns).
 _Matrix: TypeAlias = Array | list[Array] | tuple[Array, Array, Floats, int]
@@ -16,7 +16,7 @@ MULTIPLIES_PAIRS: bool
 
 def pack(
     plan: Plan,
-    unwrap: Callable[[Rows], _Matrix | dict[str, _Matrix]],
+    unwrap: Callable[[Rows], _Matrix],
     count_threads: Callable[[int | None], int],
     /,
 ) -> Scorer: ...
@@ -24,6 +24,9 @@ def screen(quick: Scorer, precise: Scorer, /) -> Scorer: ...
 def moments(
     X: _Matrix, codes: Array, weights: Floats | None, K: int, kind: ScatterKind, threads: int, /
 ) -> tuple[Floats, Floats, Floats]: ...
+def column_moments(
+    X: _Matrix, codes: Array, weights: Floats | None, K: int, threads: int, /
+) -> Floats: ...
 def sum_shares(
     X: _Matrix,
     weights: Floats | None,

@@ -1,10 +1,11 @@
 """Plans: what a solved model hands to a back end.
 
-They work only in float64.
-
 A form maps a row x, less the plan's centre, to one number per class. That number is a deviance:
 -2 log likelihood, up to a constant for each class. A row that a form cannot score gets NaN or
 infinity, and *fails*. K is the number of classes and d the number of features.
+
+The forms for gaps work only in float64. `Quantized`, `Quadratic`, `Pruned` and float32 plans need a
+back end that has `Shortcuts`.
 """
 
 from __future__ import annotations
@@ -92,7 +93,7 @@ class Quantized:
     """``units[k] * integers[k] @ t`` for ``t = scales * x``, with t rounded to 16 bits.
 
     The step of that rounding is ``(1 + t @ t) / 64000``, and no row of ``integers`` (K, d) is much
-    longer than 64000. Only in float32, on a back end that ``multiplies_pairs``.
+    longer than 64000. Only in float32, where the back end ``multiplies_pairs``.
     """
 
     integers: Floats
@@ -265,60 +266,6 @@ class Mixture:
     nearest: bool = False
 
 
-@dataclass(frozen=True)
-class Removal:
-    """What leaving a row x out of its class c does there. The arrays have K entries or rows.
-
-    With r = x - ``means[c]`` and a = ``stretches[c]``, the row lies a r from the new mean, and the
-    covariance loses ``gains[c]`` a r r'. The deviance is that distance, the log of the share of the
-    determinant that is left, and ``shifts[c]``. The row fails if |r|^2 reaches ``limits[c]``, or if
-    no more than the share ``least`` of a determinant, or of a variance without a floor, is left.
-    """
-
-    means: Floats
-    stretches: Floats
-    gains: Floats
-    shifts: Floats
-    limits: Floats
-    least: float
-
-
-@dataclass(frozen=True)
-class LeftOutFull:
-    """The deviances of `Labelled` rows under full covariances that lose them. Only in float64.
-
-    ``others`` gives the distances before the loss, and ``own``, if they differ, those for the row's
-    own class. With ``between[c, k]``, the distance from mean c to class k, each other class loses
-    ``gains[k]`` a r r' too. ``leverages`` measures r under each class, unless all share one.
-    """
-
-    removal: Removal
-    others: Form
-    own: Form | None
-    leverages: Form | None
-    gains: Floats
-    between: Floats | None
-
-
-@dataclass(frozen=True)
-class LeftOutDiagonal:
-    """The same for variances, with their whole log determinant.
-
-    The own class's variances fall from ``own_bases`` (K, d), but not below ``floors`` (d,). So do
-    those of the others, from ``bases`` by ``gains`` (K rows, or one for all), unless ``others``
-    gives their distances. A ``spherical`` loss is averaged over the features that are ``active``.
-    """
-
-    removal: Removal
-    others: Form | None
-    own_bases: Floats
-    bases: Floats
-    gains: Floats
-    floors: Floats
-    active: Floats  # 1 or 0.
-    spherical: bool
-
-
 Form: TypeAlias = (
     Linear
     | Quantized
@@ -339,8 +286,6 @@ Form: TypeAlias = (
     | Scaled
     | Student
     | StudentWithGaps
-    | LeftOutFull
-    | LeftOutDiagonal
 )
 
 

@@ -1,38 +1,23 @@
-"""The NumPy back end: the same answers as the native one, in chunks of rows."""
+"""The NumPy back end: the plain reference of the core, and its fallback. These are its sums."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 
 import numpy as np
 
 from .._support import CHUNK_CELLS, Array, Floats, chunks, spans
-from .backend import Sample, ScatterKind, Scorer
+from .backend import Group, Sample, ScatterKind, Scorer, SharedSums, Shortcuts, encode_by_value
 from .forms import Plan
-from .numpy_epilogues import NumpyScorer
-from .numpy_forms import binarize
-from .numpy_gaps import complete_rows
-from .numpy_mixture import sum_shares
-from .numpy_screen import NumpyScreen
+from .numpy_scoring import (
+    NumpyScorer,
+    binarize,
+    by_count,
+    compile_form,
+    invert_blocks,
+    odds_against,
+)
 from .rows import Rows, as_dense, is_sparse
-
-
-def encode_by_value(items: Array) -> tuple[Array, Array]:
-    """Return the sorted distinct items, and each item's int32 position among them."""
-    if items.dtype.kind == "O":
-        values = items.tolist()
-        position = {item: code for code, item in enumerate(sorted(set(values)))}
-        distinct = np.fromiter(position, dtype=object, count=len(position))
-        return distinct, np.fromiter(map(position.__getitem__, values), np.int32, len(values))
-    if items.dtype.kind == "b":  # NumPy sorts the bytes, and any but 0 is true.
-        items = items.view(np.uint8) != 0
-    if items.dtype.kind in "iu" and len(items) and items.min() >= 0 and items.max() < len(items):
-        present = np.bincount(items.astype(np.intp, copy=False)) > 0
-        positions = (np.cumsum(present) - 1).astype(np.int32)
-        return np.flatnonzero(present).astype(items.dtype), positions[items]
-    distinct = np.unique(items)
-    return distinct, np.searchsorted(distinct, items).astype(np.int32)
 
 
 def _class_blocks(sample: Sample) -> Iterator[tuple[int, Floats, Floats | None]]:
@@ -53,25 +38,49 @@ def _class_blocks(sample: Sample) -> Iterator[tuple[int, Floats, Floats | None]]
                 yield k, as_dense(X[rows]), weights
 
 
+def _shared_rows(
+    X: Rows, weights: Floats | None, group: Group
+) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
+    """Yield chunks of a group's rows, their weights, shares (components, n) and deviances."""
+    plan = group.plan
+    form = compile_form(plan.form)
+    for span in chunks(len(group.rows), X.shape[1] + len(plan.bias)):
+        picked = group.rows[span]
+        rows = as_dense(X[picked])
+        deviances = form(rows - plan.centre) + plan.bias[:, None]
+        odds = odds_against(deviances, least := deviances.min(axis=0))
+        total = odds.sum(axis=0)
+        each = np.ones(len(rows)) if weights is None else weights[picked]
+        yield rows, each, odds / total, least - 2 * np.log(total)
+
+
+def _no_scatter(kind: ScatterKind, K: int, d: int) -> Floats:
+    return np.zeros((K, d) if kind == "diagonal" else (K if kind == "full" else 1, d, d))
+
+
+def _add_products(scatter: Floats, k: int, rows: Floats) -> None:
+    """Add the rows' outer products to the scatter that class k has, or shares."""
+    products = np.einsum("ij,ij->j", rows, rows) if scatter.ndim == 2 else rows.T @ rows
+    scatter[k % len(scatter)] += products
+
+
 class NumpyBackend:
     """Implements `Backend`, which documents the methods. Its only threads are those of BLAS."""
 
     name = "numpy"
-    single_span = sys.maxsize  # BLAS adds in an order of its own.
-    multiplies_pairs = False
+    shortcuts: Shortcuts | None = None
     gap_cost = 10.0
 
     def pack(self, plan: Plan) -> Scorer:
         return NumpyScorer(plan)
 
     def screen(self, quick: Scorer, precise: Scorer) -> Scorer:
-        return NumpyScreen(quick, precise)
+        return precise
 
     def moments(self, sample: Sample, kind: ScatterKind) -> tuple[Floats, Floats, Floats]:
         K, d = sample.n_classes, sample.X.shape[1]
         totals, origins, shifts = np.zeros(K), np.zeros((K, d)), np.zeros((K, d))
-        shape = (K, d) if kind == "diagonal" else (K if kind == "full" else 1, d, d)
-        scatter = np.zeros(shape)
+        scatter = _no_scatter(kind, K, d)
         with np.errstate(all="ignore"):
             for k, rows, given in _class_blocks(sample):
                 weights = np.ones(len(rows)) if given is None else given
@@ -89,15 +98,54 @@ class NumpyBackend:
                 rows -= mean + step * np.sqrt(totals[k] / (totals[k] + weight))
                 if given is not None:
                     rows *= np.sqrt(given)[:, None]
-                if kind == "diagonal":
-                    scatter[k] += np.einsum("ij,ij->j", rows, rows)
-                else:
-                    scatter[k if kind == "full" else 0] += rows.T @ rows
+                _add_products(scatter, k, rows)
                 shifts[k] += step * share
                 totals[k] += weight
             return totals, origins + shifts, scatter
 
-    sum_shares = staticmethod(sum_shares)
+    def column_moments(self, sample: Sample) -> Floats:
+        K, d = sample.n_classes, sample.X.shape[1]
+        totals, counts, origins, shifts, scatter = np.zeros((5, K, d))
+        with np.errstate(all="ignore"):  # As `moments`, with a weight for each cell.
+            for k, rows, given in _class_blocks(sample):
+                gaps = np.isnan(rows)
+                rows[gaps] = 0
+                weights = ~gaps * (1.0 if given is None else given[:, None])
+                weight = weights.sum(axis=0)
+                if (is_new := (totals[k] == 0) & (weight > 0)).any():
+                    origins[k, is_new] = rows[weights.argmax(axis=0), np.arange(d)][is_new]
+                rows -= origins[k]
+                mean = np.einsum("ij,ij->j", weights, rows) / np.where(weight > 0, weight, 1)
+                share = np.where(weight > 0, weight / (totals[k] + weight), 0)
+                step = mean - shifts[k]
+                rows -= mean
+                scatter[k] += np.einsum("ij,ij->j", weights * rows, rows)
+                scatter[k] += totals[k] * share * step * step
+                shifts[k] += step * share
+                totals[k] += weight
+                counts[k] += weight if given is None else np.count_nonzero(weights, axis=0)
+            return np.array([totals, counts, origins + shifts, scatter])
+
+    def sum_shares(
+        self, X: Rows, weights: Floats | None, groups: list[Group], least: float, kind: ScatterKind
+    ) -> SharedSums:
+        count, d = sum(len(group.anchors) for group in groups), X.shape[1]
+        totals, deviations, deviance, first = np.zeros(count), np.zeros((count, d)), 0.0, 0
+        products = _no_scatter(kind, count, d)
+        with np.errstate(all="ignore"):
+            for group in groups:
+                for rows, each, shares, deviances in _shared_rows(X, weights, group):
+                    deviance += float(each @ deviances)
+                    for c, share in enumerate(shares, first):
+                        listed = np.flatnonzero(share > least)
+                        roots, scaled = np.sqrt(share[listed] * each[listed]), rows[listed]
+                        scaled -= group.anchors[c - first]
+                        scaled *= roots[:, None]
+                        totals[c] += roots @ roots
+                        deviations[c] += roots @ scaled
+                        _add_products(products, c, scaled)
+                first += len(group.anchors)
+        return SharedSums(totals, deviations, products, deviance)
 
     def sum_fourth_powers(self, sample: Sample, means: Floats, scales: Floats) -> Floats:
         sums = np.zeros(sample.n_classes)
@@ -113,8 +161,22 @@ class NumpyBackend:
     def complete_rows(
         self, sample: Sample, means: Floats, precisions: Floats
     ) -> tuple[Floats, Floats]:
+        X, d = np.array(as_dense(sample.X), order="C"), means.shape[1]
+        scatter, gaps = np.zeros(precisions.shape), np.isnan(X) & (sample.codes >= 0)[:, None]
         with np.errstate(all="ignore"):
-            return complete_rows(sample, means, precisions)
+            for rows, g in by_count(gaps, lambda b: (b + 1) * d):
+                codes = sample.codes[rows]
+                owners = codes[:, None].astype(np.intp) % len(precisions)
+                places = ((owners * d + g) * d)[:, :, None] + g[:, None]
+                covariances = invert_blocks(precisions.take(places))[0]
+                residuals = np.where(gaps[rows], 0, X[rows] - means[codes])
+                pulls = np.einsum("nbj,nj->nb", precisions[owners, g], residuals)
+                shifts = np.einsum("nab,nb->na", covariances, pulls)
+                X[rows[:, None], g] = means[codes[:, None], g] - shifts
+                if sample.weights is not None:
+                    covariances *= sample.weights[rows, None, None]
+                np.add.at(scatter.ravel(), places.ravel(), covariances.ravel())
+            return X, (scatter + scatter.transpose(0, 2, 1)) / 2
 
     def sum_by_class(self, sample: Sample, threshold: float) -> Floats:
         X, codes, weights, K = sample

@@ -1,6 +1,6 @@
 """Plans made from plans: tempered, folded from components into classes, or pruned.
 
-The factor goes into the coefficients where it can. The result is then a form of the same kind,
+A temperature goes into the coefficients where it can. The result is then a form of the same kind,
 which scores, screens and prunes as quickly as before.
 """
 
@@ -138,7 +138,7 @@ def pays_to_prune(
 ) -> bool:
     """Try a few rows drawn from the model on a few classes, which must fall ``margin`` behind."""
     (K, d), possible = form.means.shape, np.flatnonzero(bias < np.inf)
-    if backend.name != "native" or form.subtract_first or len(possible) < 2 or d < 32:
+    if not backend.shortcuts or form.subtract_first or len(possible) < 2 or d < 32:
         return False
     tried = possible[:: -(-len(possible) // _TRIAL_CLASSES)]
     # Noise enough for this, without the time that importing numpy.random takes.

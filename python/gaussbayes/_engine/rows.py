@@ -70,16 +70,6 @@ class Columns:
         return Columns([column[rows] for column in columns])
 
 
-class Labelled:
-    """Dense rows with their int32 class codes, which a scoring form sees as a last feature."""
-
-    def __init__(self, X: Rows, codes: Array) -> None:
-        self.X, self.codes, self.shape = X, codes, X.shape
-
-    def __getitem__(self, rows: slice) -> Labelled:
-        return Labelled(self.X[rows], self.codes[rows])
-
-
 def is_sparse(X: Rows) -> bool:
     """Return whether X is a CSR matrix."""
     return hasattr(X, "indptr")

@@ -2,8 +2,6 @@
 
 The back end answers a row from a screen only if no error within the bound could change its label,
 or move a probability by 1e-3. docs/mathematics.md has the proofs, in the same letters.
-
-docs/mathematics.md proves its bound.
 """
 
 from __future__ import annotations
@@ -317,7 +315,8 @@ class Screens:
     """A float64 plan and its screens, none of which is made before it is needed.
 
     Typical rows lie about ``spread`` from ``centre``, and ``draw(n, generator)`` makes some up.
-    A wrong idea of them costs speed alone. Without a spread there are no screens.
+    A wrong idea of them costs speed alone. There are no screens without a spread, or on a back end
+    without shortcuts.
     """
 
     def __init__(
@@ -341,10 +340,9 @@ class Screens:
 
     @cached
     def _single(self) -> Screen | None:
-        if self._spread is None:
+        if self._spread is None or not (shortcuts := self._backend.shortcuts):
             return None
-        span = self._backend.single_span
-        return single_screen(self._plan, self._centre, self._spread, span)
+        return single_screen(self._plan, self._centre, self._spread, shortcuts.single_span)
 
     @cached
     def _quadratic(self) -> Screen | None:
@@ -357,7 +355,8 @@ class Screens:
         single = self._single
         if not single or single.typical_error > _LARGEST_LABEL_ERROR:
             return self._plan
-        coarse = self._backend.multiplies_pairs and quantized_screen(single)
+        shortcuts = self._backend.shortcuts
+        coarse = shortcuts and shortcuts.multiplies_pairs and quantized_screen(single)
         return (coarse if coarse and coarse.typical_error < _LARGEST_LABEL_ERROR else single).plan
 
     @cached

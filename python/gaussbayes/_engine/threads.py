@@ -55,8 +55,6 @@ def _cores_in_quota() -> int:
 @functools.lru_cache(maxsize=1)
 def _thread_pools(n_modules: int) -> list[Any]:
     """Find the pools that ``threadpool_limits`` sizes, afresh once an import may have added one."""
-    from threadpoolctl import ThreadpoolController
-
     return list(ThreadpoolController().select(user_api=["openmp", "blas"]).lib_controllers)
 
 

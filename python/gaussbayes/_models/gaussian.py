@@ -17,6 +17,7 @@ from .._stats.covariance import structure_of
 from .._stats.density import Density, Fisher
 from .._stats.em import expected_moments
 from .._stats.estimate import FourthPowers, fourth_powers
+from .._stats.leave_one_out import leave_one_out, no_closed_form
 from .._stats.moments import Moments, can_reduce
 from .._stats.observed import ColumnMoments, ObservedMoments
 from .._support import Array, cached, class_names
@@ -187,9 +188,29 @@ class GaussianModel(DensityModel):
 
     def leave_one_out(self, sample: Sample) -> Array:
         """Return each training row's posteriors from the fit without it."""
-        from .leave_one_out import leave_one_out
-
-        return leave_one_out(self, self.complete_rows(sample), self.arguments["n_jobs"])
+        sample, solution, K = self.complete_rows(sample), self.solution, sample.n_classes
+        had_gaps = self.by_em or self.statistics is not self.moments
+        for applies, reason in (
+            (not self.from_rows, "for a model made by from_parameters"),
+            (had_gaps, "for a model that was fitted on rows with gaps"),
+            (self.deciding is not self.uncalibrated, "with a reduced rank"),
+            (self.calibration.df is not None, "for Student-t densities"),
+            (solution.singular.any(), "for a singular covariance"),
+        ):
+            if applies:
+                raise no_closed_form(reason)
+        return leave_one_out(
+            self.moments,
+            self.settings,
+            solution.estimate,
+            solution.covariance,
+            self.posterior.gaussians.log_priors,
+            self.calibration.temperature,
+            sample,
+            classes=self.schema.classes,
+            n_jobs=self.arguments["n_jobs"],
+            ordinary=lambda rows: self.values(self.posterior, Epilogue.PROBABILITIES, rows, K),
+        )
 
     # Storage.
 

@@ -1,21 +1,20 @@
 """Covariance structures, and their factors. Nothing outside asks which one it has.
 
-The methods that return None are shortcuts. Without them a structure is slower, or has a method
-refused, but is never wrong.
+The methods that return None are shortcuts. Without them a structure is slower, but never
+wrong.
 """
 
 from __future__ import annotations
 
 import abc
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from .._engine import forms
 from .._engine.backend import Backend, ScatterKind
 from .._engine.forms import (
-    Epilogue,
     Form,
     FullWithGaps,
     GapForm,
@@ -26,10 +25,8 @@ from .._engine.forms import (
     Terms,
 )
 from .._engine.plans import pays_to_prune
-from .._engine.running import Job, PlanRunner
 from .._support import Array, Floats, chunks, listed, warn
 from .arguments import Settings
-from .downdate import Downdate, no_closed_form
 from .estimate import (
     Cure,
     Estimate,
@@ -272,10 +269,6 @@ class Structure(abc.ABC):
         """Return the degrees of freedom below which only the ridge keeps a covariance regular."""
         return 0
 
-    def left_out_plan(self, downdate: Downdate, covariance: Covariance) -> Plan | None:
-        """Return the plan that scores each training row under the fit without it."""
-        return None
-
 
 # Expanding (x - m)^2 / variance loses about eps times its largest term.
 _LARGEST_EXPANDED = 1e5
@@ -362,21 +355,6 @@ class Diagonal(Structure):
     def n_parameters(self, d: int) -> int:
         return d
 
-    def left_out_plan(self, downdate: Downdate, covariance: Covariance) -> Plan:
-        active, untouched = covariance.active, not downdate.touches_others
-        log_determinants = covariance.log_determinants if untouched else np.zeros(1)
-        form = forms.LeftOutDiagonal(
-            downdate.removal(downdate.means, -log_determinants),
-            others=covariance.distance_form(downdate.means) if untouched else None,
-            own_bases=downdate.for_each_class(downdate.own_base * active),
-            bases=downdate.other_base * active,
-            gains=downdate.pooled_gain,
-            floors=np.where(active, downdate.ridge, 1.0),
-            active=active.astype(np.float64),
-            spherical=False,
-        )
-        return Plan(form, np.zeros(len(active)), log_determinants - 2 * downdate.log_priors)
-
 
 def _averaged(variances: Floats, active: Array) -> Floats:
     return np.asarray(variances.sum(axis=-1, keepdims=True) / max(active.sum(), 1) * active)
@@ -405,12 +383,6 @@ class Spherical(Diagonal):
 
     def n_parameters(self, d: int) -> int:
         return min(d, 1)
-
-    def left_out_plan(self, downdate: Downdate, covariance: Covariance) -> Plan:
-        plan, active = super().left_out_plan(downdate, covariance), covariance.active
-        form = cast(forms.LeftOutDiagonal, plan.form)
-        own_bases, bases = _averaged(form.own_bases, active), _averaged(form.bases, active)
-        return replace(plan, form=replace(form, own_bases=own_bases, bases=bases, spherical=True))
 
 
 # How much may cancel where gaps are filled: in a pivot of the precision matrix, and in the squared
@@ -601,35 +573,6 @@ class Full(Structure):
     def least_freedom(self, d: int) -> int:
         return d
 
-    def left_out_plan(self, downdate: Downdate, covariance: Covariance) -> Plan | None:
-        backend, shared = covariance.backend, self.settings.shared_cov
-
-        def factored(base: Floats) -> Covariance:
-            matrices = base + np.diag(downdate.ridge)
-            unused = ~diagonals(base).any(axis=1)  # A class without rows keeps its stand-in.
-            matrices[unused] = covariance.matrices()[unused]
-            whiteners = invert_factors(backend, matrices, covariance.active)
-            return FullCovariance(backend, matrices, whiteners, covariance.active)
-
-        own, pools = factored(downdate.own_base), downdate.touches_others and not shared
-        others = own if shared else factored(downdate.other_base) if pools else covariance
-        centre, subtract_first = origin_of_distances(covariance, downdate.means)
-        offsets, bias = downdate.means - centre, others.log_determinants - 2 * downdate.log_priors
-        distances, between = others.distance_form(offsets, subtract_first), None
-        if downdate.touches_others:
-            between = np.empty((len(offsets), len(offsets)))
-            job = Job(Epilogue.RAW, between, None, None, downdate.n_jobs)
-            PlanRunner(backend, Plan(distances, centre, bias)).run(job, downdate.means)
-        form = forms.LeftOutFull(
-            downdate.removal(offsets, own.log_determinants - others.log_determinants),
-            others=distances,
-            own=None if shared else own.distance_form(offsets, subtract_first),
-            leverages=others.distance_form(np.zeros_like(offsets)) if pools else None,
-            gains=downdate.for_each_class(downdate.pooled_gain),
-            between=between,
-        )
-        return Plan(form, centre, bias)
-
 
 _RELATIVE_CUTOFF = 1e6 * np.finfo(np.float64).eps
 _RESIDUAL_IN_CUTOFFS = 1e3
@@ -696,9 +639,6 @@ class Pseudo(Full):
 
     def least_freedom(self, d: int) -> int:
         return 0
-
-    def left_out_plan(self, downdate: Downdate, covariance: Covariance) -> Plan | None:
-        raise no_closed_form("with singular='pinv'")
 
 
 #: The first that the settings ask for is used.

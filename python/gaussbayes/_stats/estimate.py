@@ -84,6 +84,7 @@ class Estimate:
     covariances: Floats  # (m, d, d), or (m, d) variances; 0 for features that are not active
     active: Array  # (d,): the features that count
     ridge: Floats  # (d,)
+    pooling: Floats  # (m,): the share of the pooled covariance; 1 if shared or borrowed
     shrinkage: Floats  # (m,)
     typical_variances: Floats  # (d,), positive: stands in for a variance of 0
     borrowed: Array  # (m,): the classes that had no covariance of their own
@@ -196,7 +197,8 @@ def estimate(
         shrink(covariances, intensities, settings.shrinkage_target, active)
 
     typical = np.where(typical > 0, typical, 1.0)
-    return Estimate(covariances, active, ridge, intensities, typical, borrowed)
+    pooling = np.where(borrowed | settings.shared_cov, 1.0, settings.pooling)
+    return Estimate(covariances, active, ridge, pooling, intensities, typical, borrowed)
 
 
 def takes_total_variances(settings: Settings) -> bool:

@@ -241,7 +241,9 @@ class GaussianColumns(ColumnMoments):
         constant = (self.scatter[columns] == 0) & (self.counts[columns] > 1)
         variances = np.where((constant & self.scatter.any(axis=0)).T, ridge, variances)
 
-        whole = Estimate(variances, active, ridge, np.zeros(K), typical, np.zeros(K, bool))
+        whole = Estimate(
+            variances, active, ridge, np.zeros(K), np.zeros(K), typical, np.zeros(K, bool)
+        )
         cure = Cure(whole, "regularize", names, None)
         covariance = Diagonal(settings).factor(backend, whole, cure)
         if warns and cure.singular.any():

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from .._engine.backend import Backend, Sample, ScatterKind
-from .._engine.rows import BadRowError, Columns, as_dense
+from .._engine.rows import BadRowError, Columns, Rows
 from .._support import Array, Floats
 from .arguments import Settings
 from .moments import (
@@ -44,17 +44,9 @@ class ColumnMoments(Statistics):
         require_room("diagonal", sample.n_classes, d)
         statistics = np.zeros((4, d, sample.n_classes))
         if columns:
-            statistics[:, columns] = _accumulate(backend, sample)
-        # Most columns have no gaps, and are done. The others go again, each with its own rows.
-        for i in np.flatnonzero(~_in_range(statistics[:, columns])):
-            X = Columns(
-                [sample.X.vector(int(i)) if isinstance(sample.X, Columns) else sample.X[:, i]]
-            )
-            codes = np.where(np.isnan(X.columns[0]), np.int32(-1), sample.codes)
-            alone = _accumulate(backend, sample._replace(X=X, codes=codes))
-            if not _in_range(alone)[0]:
-                raise _too_large(as_dense(X)[:, 0], columns[i])
-            statistics[:, columns[i]] = alone[:, 0]
+            statistics[:, columns] = backend.column_moments(sample).transpose(0, 2, 1)
+        if len(wild := np.flatnonzero(~_in_range(statistics[:, columns]))):
+            raise _too_large(sample.X, int(wild[0]), columns[wild[0]])
         return cls(*statistics)
 
     def expanded(self, positions: Array, n_classes: int) -> Self:
@@ -80,20 +72,14 @@ class ColumnMoments(Statistics):
         return cls(**plain)
 
 
-def _accumulate(backend: Backend, sample: Sample) -> Floats:
-    """Return the four statistics (4, columns, K) of columns that share their rows."""
-    weights, means, scatter = backend.moments(sample, "diagonal")
-    counts = count_rows(sample, weights)
-    return np.array(np.broadcast_arrays(weights, counts, means.T, scatter.T))
-
-
 def _in_range(statistics: Floats) -> Array:
     weights, _, means, scatter = statistics
     small = (np.abs(means) < _LARGEST) & (np.sqrt(scatter) <= _LARGEST * np.sqrt(weights))
     return np.asarray(small.all(axis=1))
 
 
-def _too_large(cells: Floats, column: int) -> BadRowError:
+def _too_large(X: Rows, position: int, column: int) -> BadRowError:
+    cells = np.asarray(X.vector(position) if isinstance(X, Columns) else X[:, position], np.float64)
     row = int(np.nanargmax(np.abs(cells)))
     if np.isinf(cells[row]):
         return BadRowError("infinity", row, column)

@@ -54,17 +54,17 @@ def test_screens_give_the_labels_of_the_full_sum(engine, structure, costs):
     X = np.r_[X, borders(model, X)]
     posteriors = softmax(oracle.log_joint(model, X), axis=1)
     expected = (posteriors @ (1 - np.eye(3) if costs is None else costs)).argmin(axis=1)
-    assert first_plan(model, single=True).bound is not None
+    assert (first_plan(model, single=True).bound is None) == (engine.shortcuts is None)
     assert_array_equal(model.set_params(dtype="float32").predict(X), expected)
     assert_allclose(model.predict_proba(X), posteriors, atol=1e-3)
 
 
-def test_the_16_bit_screen_gives_the_labels_of_the_full_sum(engine):
+def test_the_16_bit_screen_gives_the_labels_of_the_full_sum(native_engine):
     X, y = clumps(200, 48, classes=4, apart=0.5)
     model = Mixture(6, shared_cov=True).fit(X, y)
     X = np.r_[X, borders(model, X)]
     inner = first_plan(model, single=True).form.inner
-    assert isinstance(inner, forms.Quantized) == engine.multiplies_pairs
+    assert isinstance(inner, forms.Quantized) == native_engine.shortcuts.multiplies_pairs
     expected = oracle.log_joint(model, X).argmax(axis=1)
     assert_array_equal(model.set_params(dtype="float32").predict(X), expected)
 

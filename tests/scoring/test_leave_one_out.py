@@ -1,0 +1,50 @@
+"""Leave-one-out holds the amounts of regularisation as fitted, against refits in SciPy."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+from scipy.stats import multivariate_normal
+
+from gaussbayes import GaussianBayesClassifier
+from gaussbayes._engine.backend import Sample
+from gaussbayes._stats.covariance import DiagonalCovariance, FullCovariance
+from gaussbayes._stats.leave_one_out import leave_one_out
+from support import STRUCTURES, blobs
+
+
+@pytest.mark.parametrize("structure", ["full", "shared", "naive", "shared-diagonal"])
+def test_pooling_shrinkage_and_additions_stay_as_fitted(engine, structure):
+    X, y = blobs(9, 4, classes=3)
+    arguments, rng = STRUCTURES[structure], np.random.default_rng(0)
+    model = GaussianBayesClassifier(ridge=0, **arguments).fit(X, y)._current()
+    mask = np.eye(4) if "diagonal" in arguments else 1
+    pooling = np.ones(1) if "shared_cov" in arguments else np.array([0, 0.3, 0.8])
+    shrinkage, roots = rng.random(len(pooling)), rng.normal(size=(len(pooling), 4, 2))
+    added, priors = roots @ roots.transpose(0, 2, 1) * mask, np.array([0.2, 0.3, 0.5])
+
+    def covariances(X, y):
+        own = np.array([np.cov(X[y == k].T, bias=True) * mask for k in range(3)])
+        pooled = np.average(own, axis=0, weights=np.bincount(y))
+        mixed = [(1 - p) * each + p * pooled for p, each in zip(pooling, own, strict=False)]
+        return (1 - shrinkage[:, None, None]) * mixed + added
+
+    fitted, active = covariances(X, y), np.ones(4, bool)
+    if "diagonal" in arguments:
+        covariance = DiagonalCovariance(engine, fitted.diagonal(0, 1, 2), active)
+    else:
+        covariance = FullCovariance(engine, fitted, engine.invert_cholesky(fitted), active)
+    estimate = replace(model.solution.estimate, pooling=pooling, shrinkage=shrinkage)
+    parts = model.moments, model.settings, estimate, covariance, np.log(priors), 2.0
+    sample = Sample(X, y.astype(np.int32), None, 3)
+    found = leave_one_out(*parts, sample, classes=np.arange(3), n_jobs=1, ordinary=None)
+    for i in range(0, len(y), 2):
+        rest, labels = np.delete(X, i, axis=0), np.delete(y, i)
+        without = np.broadcast_to(covariances(rest, labels), (3, 4, 4))
+        densities = [
+            multivariate_normal.logpdf(X[i], rest[labels == k].mean(axis=0), without[k])
+            for k in range(3)
+        ]
+        assert_allclose(found[i], softmax((densities + np.log(priors)) / 2), rtol=1e-9)
