@@ -182,9 +182,9 @@ def _plan(model: Model, dtype: type) -> Plan:
             f"ONNX export does not cover missing={model.arguments['missing']!r}: the graph "
             "cannot score a row with gaps. Fit or refit with missing='raise'."
         )
-    *_, plan = runner.plans(Need.POSTERIORS, False)
+    plan = runner.plan(Need.POSTERIORS, False)
     if plan.squares:  # They would be squared before the means are subtracted.
-        *_, plan = runner.plans(Need.DENSITY, False)
+        plan = runner.plan(Need.DENSITY, False)
     return plan
 
 

@@ -179,7 +179,7 @@ def wide():
 
 
 def prunes(model):
-    return isinstance(next(model._current().density.plans(Need.DENSITY, False)).form, Pruned)
+    return isinstance(model._current().density.plan(Need.DENSITY, False).form, Pruned)
 
 
 def test_classes_that_overlap_are_not_pruned():

@@ -82,9 +82,9 @@ def test_wide_models_are_still_pruned_and_right(temperature, df):
     X, y = blobs(rows=200, d=64, classes=12)
     X = X * (1 + y[:, None] / 10) + 5 * np.eye(64)[y] + 5 * np.eye(64)[y + 20]
     model = with_calibration(GaussianBayesClassifier(backend="native").fit(X, y), temperature, df)
-    plans = model._current().posterior.plans
-    assert isinstance(next(plans(forms.Need.LABELS, False)).form, forms.Pruned)
-    assert isinstance(next(plans(forms.Need.TOP_K, False)).form, forms.Pruned) == (temperature < 2)
+    plan = model._current().posterior.plan
+    assert isinstance(plan(forms.Need.LABELS, False).form, forms.Pruned)
+    assert isinstance(plan(forms.Need.TOP_K, False).form, forms.Pruned) == (temperature < 2)
     rows = np.vstack([X[:200], (X[:200] + X[200:400]) / 2])
     assert_scores(model, rows, *reference(Oracle(X, y), rows, df))
 
@@ -94,8 +94,8 @@ def test_wide_models_are_still_pruned_and_right(temperature, df):
 def test_screens_are_kept(structure, df):
     X, y = blobs(d=8)
     model = GaussianBayesClassifier(priors=PRIORS, backend="native", **STRUCTURES[structure])
-    plans = with_calibration(model.fit(X, y), 2.0, df)._current().posterior.plans
-    assert all(next(plans(need, True)).single for need in forms.Need)
+    plan = with_calibration(model.fit(X, y), 2.0, df)._current().posterior.plan
+    assert all(plan(need, True).single for need in forms.Need)
 
 
 def test_a_reduced_rank_moves_the_means_of_the_posteriors_alone(backend):

@@ -53,7 +53,7 @@ def model_of(estimator):
 
 def screens_of(model, need):
     """The screens, the coarsest first, and the dense plan."""
-    *_, plan = model.plans(need, True)
+    plan = model.plan(need, True)
     screens = []
     while plan.precise:
         screens.append(plan)

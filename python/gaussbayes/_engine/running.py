@@ -1,8 +1,8 @@
-"""Runs a solved model over rows, and deals with the rows that its quickest plan fails.
+"""Runs a solved model over rows, and deals with the rows that its plan fails.
 
-The kernels check nothing cell by cell. They report the rows whose scores are not to be trusted,
-and those go down a ladder: the model's plans, which end in float64, then a plan or a marginal model
-for the observed features, and last an error that names the cell.
+The kernels check nothing cell by cell. They report the rows whose scores are not to be trusted.
+Those go to a plan or a marginal model for their observed features, and last to an error that names
+the cell.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -150,16 +149,16 @@ class Runner:
     ) -> None:
         """``nan_advice`` is what to tell a user whose rows hold NaN, unless it ``marginalizes``."""
         self.backend, self.marginalizes, self.nan_advice = backend, marginalizes, nan_advice
-        self._first_scorers: dict[tuple[int, bool], Scorer] = {}
+        self._chosen: dict[tuple[int, bool], Scorer] = {}
         self._scorers: dict[Plan, Scorer] = {}
         self._marginals: dict[bytes, Runner] = {}
         self._labelled_cells = 0
 
-    def plans(self, need: Need, single: bool) -> Iterator[Plan | None]:
-        """Yield the ladder: cheapest first, float64 last, and None for a plan that does not apply.
+    def plan(self, need: Need, single: bool) -> Plan:
+        """Return the quickest plan that meets the need.
 
-        Each plan fails the rows that it is too coarse for. ``single`` welcomes screens, whose
-        values are as coarse as float32. A plan is packed once, so it has to be the same each time.
+        ``single`` welcomes screens, whose values are as coarse as float32. A plan is packed once,
+        so it has to be the same each time.
         """
         raise NotImplementedError
 
@@ -189,15 +188,11 @@ class Runner:
             self._scorers[plan] = scorer
         return self._scorers[plan]
 
-    def ladder(self, epilogue: Epilogue, single: bool = False) -> Iterator[Scorer]:
-        """Yield the scorers in the order in which to try them. None is made before it is needed."""
-        return map(self.packed, filter(None, self.plans(NEEDS[epilogue], single)))
-
-    def scorer(self, epilogue: Epilogue, single: bool) -> Scorer:
-        """Return the first scorer of the ladder, quickly."""
-        found = self._first_scorers.get((epilogue, single))
+    def scorer(self, epilogue: Epilogue, single: bool = False) -> Scorer:
+        """Return the scorer for an epilogue, quickly."""
+        found = self._chosen.get((epilogue, single))
         if found is None:
-            found = self._first_scorers[epilogue, single] = next(self.ladder(epilogue, single))
+            found = self._chosen[epilogue, single] = self.packed(self.plan(NEEDS[epilogue], single))
         return found
 
     def repays_screens(self, X: Rows) -> bool:
@@ -224,20 +219,14 @@ class Runner:
     def _run_by_codes(self, job: Job, X: Rows, single: bool) -> None:
         """Write labels that cannot be copied as bytes."""
         assert job.labels is not None and job.names is not None
-        codes, numbers = (
-            np.empty(job.labels.shape, np.intp),
-            np.arange(len(job.names), dtype=np.intp),
-        )
+        codes = np.empty(job.labels.shape, np.intp)
+        numbers = np.arange(len(job.names), dtype=np.intp)
         self._run_slab(job._replace(labels=codes, names=numbers), X, single)
         job.labels[:] = job.names.take(codes)
 
     def _run_slab(self, job: Job, X: Rows, single: bool) -> None:
         scorer = self.scorer(job.epilogue, single)
         failed = scorer(job.epilogue, X, job.values, job.labels, job.names, job.n_jobs)
-        if failed is not None:
-            failed = self._descend(
-                job, X, failed, islice(self.ladder(job.epilogue, single), 1, None)
-            )
         if failed is not None:
             failed = self.recover(job, X, failed)
         if failed is not None:
@@ -247,21 +236,6 @@ class Runner:
             except BadRowError as error:
                 error.row = row
                 raise
-
-    def _descend(
-        self,
-        job: Job,
-        X: Rows,
-        rows: Array,
-        ladder: Iterator[Scorer],
-        blank_out: Array | None = None,
-    ) -> Array | None:
-        """`rescore` with each scorer in turn, for as long as rows fail."""
-        for scorer in ladder:
-            if (failed := self.rescore(job, X, rows, scorer, blank_out)) is None:
-                return None
-            rows = failed
-        return rows
 
     def rescore(
         self, job: Job, X: Rows, rows: Array, scorer: Scorer, blank_out: Array | None = None
@@ -291,8 +265,8 @@ class Runner:
         failed = []
         for gaps, members in group_by_gaps(X, rows, plans.break_even if plans else 0):
             if gaps is not None:
-                ladder = self._cached_marginal(gaps).ladder(job.epilogue)
-                again = self._descend(job, X, members, ladder, blank_out=gaps)
+                scorer = self._cached_marginal(gaps).scorer(job.epilogue)
+                again = self.rescore(job, X, members, scorer, blank_out=gaps)
             else:
                 assert plans is not None
                 again = self.rescore(job, X, members, plans.scorer(job.epilogue, self.packed))
@@ -325,5 +299,5 @@ class PlanRunner(Runner):
         super().__init__(backend)
         self._plan = plan
 
-    def plans(self, need: Need, single: bool) -> Iterator[Plan]:
-        yield self._plan
+    def plan(self, need: Need, single: bool) -> Plan:
+        return self._plan

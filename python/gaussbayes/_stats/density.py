@@ -7,7 +7,7 @@ their tails and their temperature. All Gaussian models and mixtures are scored t
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, cast
@@ -190,15 +190,14 @@ class Density(Runner):
 
     # Lowering: choose the form, finish it, screen it, and add up the Gaussians of each class.
 
-    def plans(self, need: Need, single: bool) -> Iterator[Plan]:
+    def plan(self, need: Need, single: bool) -> Plan:
         needs_order = need is Need.LABELS and self.costs is None
         if needs_order and self.temperature != 1:
-            yield from self.untempered.plans(need, single)
-            return
+            return self.untempered.plan(need, single)
         plan = self._once(self._finished, self._quickest(need, needs_order))
         if single:
             plan = self._once(self._screens, plan).first(need, single)
-        yield plan if self.sizes is None else self._once(self._folded, plan)
+        return plan if self.sizes is None else self._once(self._folded, plan)
 
     @property
     def untempered(self) -> Density:
@@ -357,12 +356,11 @@ class Nearness(Density):
         marginalizes, advice = density.marginalizes, density.nan_advice
         return cls(density.gaussians, density.sizes, marginalizes=marginalizes, nan_advice=advice)
 
-    def plans(self, need: Need, single: bool) -> Iterator[Plan]:
+    def plan(self, need: Need, single: bool) -> Plan:
         plan = self.gaussians.distance_plan
         if self.sizes is not None:
-            yield self._once(self._of_classes, plan)
-        else:
-            yield self._once(self._screens, plan).first(need, single) if single else plan
+            return self._once(self._of_classes, plan)
+        return self._once(self._screens, plan).first(need, single) if single else plan
 
     def _of_classes(self, plan: Plan) -> Plan:
         if self.sizes is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -54,12 +54,12 @@ class LinearScores(Runner):
         """Return the intercepts of the same scores, measured from another centre."""
         return np.asarray(self.intercepts + np.einsum("kj,j->k", self.slopes, centre - self.centre))
 
-    def plans(self, need: forms.Need, single: bool) -> Iterator[forms.Plan]:
+    def plan(self, need: forms.Need, single: bool) -> forms.Plan:
         relative = need is not forms.Need.DENSITY
         if relative not in self._screens:
             plan = linear_plan(self.slopes, self.intercepts, self.centre, relative=relative)
             self._screens[relative] = Screens(self.backend, plan, self.centre, self._spread)
-        yield self._screens[relative].first(need, single)
+        return self._screens[relative].first(need, single)
 
     def for_rows(self, X: Rows) -> Runner:
         return self._on_sparse_rows if is_sparse(X) else self

@@ -19,7 +19,7 @@ COSTS = np.array([[0, 1, 9], [2, 0, 1], [1, 4, 0.0]])
 
 
 def first_plan(model, single):
-    return next(model._current().posterior.plans(forms.Need.LABELS, single))
+    return model._current().posterior.plan(forms.Need.LABELS, single)
 
 
 @each_structure
