@@ -79,7 +79,7 @@ def hard_rows(model, X, rng):
 
     def label(rows):
         labels = np.empty(len(rows), int)
-        dense(Epilogue.LABELS, rows, None, labels, np.arange(len(model.means)), 1)
+        dense(Epilogue.LABELS, rows, None, labels, np.arange(len(model.owners)), 1)
         return labels
 
     start, end = X[rng.integers(len(X), size=(2, 40))]
@@ -89,7 +89,8 @@ def hard_rows(model, X, rng):
         same = (label(middle) == first)[:, None]
         near, far = np.where(same, middle, near), np.where(same, far, middle)
     steps = rng.choice([-1, 1], (6, 40, 1)) * 10 ** rng.uniform(-9, -2, (6, 40, 1))
-    outliers = model.centre + (start - model.centre) * 10 ** rng.uniform(0, 45, (40, 1))
+    centre = model.gaussians.centre
+    outliers = centre + (start - centre) * 10 ** rng.uniform(0, 45, (40, 1))
     return np.vstack([start, end, near, far, *(near + steps * (end - start)), outliers])
 
 
