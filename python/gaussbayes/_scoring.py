@@ -147,7 +147,8 @@ class Scoring:
         -------
         float
         """
-        return accuracy(self._current().backend, self.predict(X), y, sample_weight)
+        model = self._current()
+        return accuracy(model.backend, model.schema.classes, self.predict(X), y, sample_weight)
 
     @optional
     def predict_joint_log_proba(self, X: ArrayLike, *, out: Array | None = None) -> Array:

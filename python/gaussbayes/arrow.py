@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from ._batches import Batch, counting_from, fit_batches, pieces, result_columns
-from ._inputs.lists import arrow_lengths, common_length, is_arrow_list
+from ._inputs.lists import as_lists, is_arrow_list
 from ._inputs.schema import missing_label
 from ._scoring import TrainedModel, model_of
 from ._support import Array, column_of, columns_for, element_names, listed, require
@@ -231,7 +231,7 @@ def _numbered(
     for batch in filter(len, reader):
         with counting_from(start):
             for name, width in lists.items():
-                lists[name] = common_length([arrow_lengths(batch[name])], name, width)
+                lists[name] = getattr(as_lists(batch[name], name, width), "width", None)
         yield start, pa.Table.from_batches([batch])
         start += len(batch)
 

@@ -66,19 +66,29 @@ def test_a_series_for_each_feature_in_another_order(name, argument):
 @pytest.mark.parametrize("name", ALL)
 def test_columns_whose_labels_are_not_text_in_another_order(name, labels, tmp_path):
     frame = pd.DataFrame(X, columns=labels)
-    new(name).fit(frame, y).save(tmp_path / "model")
-    for model in gaussbayes.load(tmp_path / "model"), gaussbayes.load_model(tmp_path / "model"):
-        assert_array_equal(model.predict(frame), model.predict(X))
-        with pytest.warns(UserWarning, match="columns go by position"):
-            model.predict(frame[labels[::-1]])
+    new(name).fit(frame, y).save(path := tmp_path / "model")
+    estimator, model = gaussbayes.load(path), gaussbayes.load_model(path)
+    assert_array_equal(estimator.predict(frame), estimator.predict(X))
+    assert_array_equal(model.predict(frame[labels[::-1]]), estimator.predict(X))
+    with pytest.raises(ValueError, match="but the model was fitted on"):
+        estimator.predict(frame[labels[::-1]])
 
 
 def test_reordered_columns_in_a_batch_in_dask_and_after_an_array():
     frame, model = pd.DataFrame(X), GaussianBayesClassifier().fit(X, y)
-    with pytest.warns(UserWarning, match="the columns 2, 0, 1, but"):
+    with pytest.raises(ValueError, match="the columns 2, 0, 1, but"):
         model.partial_fit(frame[[2, 0, 1]], y)
-    with pytest.warns(UserWarning, match="the columns 2, 0, 1, but"):
+    with pytest.raises(ValueError, match="the columns 2, 0, 1, but"):
         gaussbayes.dask.predict(model, dd.from_pandas(frame[[2, 0, 1]], 2))
+
+
+def test_any_label_is_a_name_unless_the_labels_merely_count():
+    model = GaussianBayesClassifier().fit(pd.DataFrame(X, columns=[1, 2, 3]), y)
+    for labels in [0, 1, 2], [1.0, 2.0, 3.0]:
+        assert_array_equal(model.predict(pd.DataFrame(X, columns=labels)), model.predict(X))
+    for labels in [2, 3, 4], [7, 8, 9], ["3", "1", "2"]:
+        with pytest.raises(ValueError, match="fitted on 1, 2, 3"):
+            model.predict(pd.DataFrame(X, columns=labels))
 
 
 # A column that is constant in one class.

@@ -110,21 +110,82 @@ def test_any_rows_of_any_chunks(cuts, rows, in_polars):
     assert_array_equal(as_dense(found[np.array([119, 3])]), X[[119, 3]])
 
 
+@pytest.mark.parametrize("form", [f for f in FORMS if "fixed" not in f and "Array" not in f])
+@pytest.mark.parametrize(("row", "length"), [(0, 3), (77, 3), (0, 1), (77, 1)])
+def test_a_ragged_list_names_its_row(form, row, length):
+    cells = X[:, 1:5].tolist()
+    cells[row] = [1.0] * length
+    message = f"a list of {length} at row {row}. Every row of column 'v'"
+    if (row, length) == (0, 3):
+        message = "a list of 4 at row 1. .* needs a list of 3"
+    for model in (gaussbayes.GaussianBayesClassifier(), gaussbayes.MixedNB()):
+        with pytest.raises(ValueError, match=message):
+            model.fit(frame_of(a=Y, v=FORMS[form](cells)), Y)
+
+
 @each_form
-@pytest.mark.parametrize("row", [0, 77])
-def test_a_null_or_ragged_list_names_its_row(form, row):
-    faults = {"no list": None, "a list of 3": [1.0] * 3, "an empty list": []}
-    for problem, cell in faults.items():
-        if cell is not None and ("fixed" in form or "Array" in form):
-            continue
-        cells = X[:, 1:5].tolist()
-        cells[row] = cell
-        message = f"{problem} at row {row}. Every row of column 'v'"
-        if row == 0 and cell:
-            message = "a list of 4 at row 1. .* needs a list of 3"
-        for model in (gaussbayes.GaussianNB(), gaussbayes.MixedNB()):
-            with pytest.raises(ValueError, match=message):
-                model.fit(frame_of(a=Y, v=FORMS[form](cells)), Y)
+def test_a_null_list_is_a_row_of_missing_cells(form):
+    is_fixed = "fixed" in form or "Array" in form
+    cells, matrix = X[:, 1:5].tolist(), X[:, 1:5].copy()
+    gaps = [None] * 4 if is_fixed else [None, [], [np.nan], [None]]
+    for row, gap in zip((0, 59, 77, 119), gaps, strict=True):
+        cells[row], matrix[row] = gap, np.nan
+    frame = frame_of(v=FORMS[form](cells))
+    for rows in (slice(None), slice(77, 78), slice(50, 70)):
+        assert_array_equal(as_dense(as_rows(frame)[0][rows]), matrix[rows])
+    with pytest.raises(ValueError, match=r"NaN at row 0, column 0 \('v\[0\]'\)"):
+        gaussbayes.GaussianBayesClassifier().fit(frame, Y)
+    expected = gaussbayes.MixedNB().fit(matrix, Y).predict_proba(matrix)
+    assert_allclose(gaussbayes.MixedNB().fit(frame, Y).predict_proba(frame), expected)
+
+
+def test_lists_that_cannot_be_read_are_named():
+    model = gaussbayes.GaussianBayesClassifier()
+    with pytest.raises(ValueError, match="No row of column 'v'"):
+        model.fit(pa.table({"v": arrow([None, None])}), [0, 1])
+    with pytest.raises(ValueError, match=r"2\.5 at row 1\. Every row of column 'v'"):
+        model.fit(pd.DataFrame({"v": [[1.0, 2.0], 2.5]}), [0, 1])
+
+
+CONVERSIONS = [pa.table, pl.DataFrame, pa.Table.to_pandas]
+
+
+@pytest.mark.parametrize("convert", CONVERSIONS)
+@pytest.mark.parametrize("shape", [(6,), (2, 3)])
+def test_a_tensor_is_its_entries(convert, shape):
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(X.reshape(120, *shape))
+    rows, names = as_rows(convert(pa.table({"v": tensors})))
+    assert_array_equal(as_dense(rows), X)
+    assert names.tolist() == [f"v[{j}]" for j in range(6)]
+
+
+@pytest.mark.parametrize("convert", CONVERSIONS)
+@pytest.mark.parametrize("write", [str, lambda row: str(np.array(row))], ids=["list", "array"])
+def test_lists_as_text(convert, write):
+    cells = np.random.default_rng(0).normal(size=(120, 30)).round(3)
+    frame = convert(pa.table({"a": Y, "v": [None, *map(write, cells[1:].tolist())]}))
+    cells[0] = np.nan
+    assert_array_equal(as_dense(as_rows(frame)[0]), np.column_stack([Y, cells]))
+    with pytest.raises(ValueError, match=r"column 'v' .*json.loads"):
+        gaussbayes.MixedNB().fit(frame, Y)
+
+
+@pytest.mark.parametrize("convert", CONVERSIONS)
+def test_sparks_vectors_are_refused_by_name(convert):
+    records = [{"type": 1, "size": 6, "indices": [0], "values": row} for row in X.tolist()]
+    for model in (gaussbayes.GaussianBayesClassifier(), gaussbayes.MixedNB()):
+        with pytest.raises((TypeError, ValueError), match=r"'v'.*vector_to_array"):
+            model.fit(convert(pa.table({"v": records})), Y)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("name", ["GaussianBayesClassifier", "GaussianNB", "MixedNB"])
+def test_narrow_floats_are_their_float32_values(backend, dtype, name):
+    narrow = (X / 3).astype(getattr(pytest.importorskip("ml_dtypes"), dtype))
+    wide, new = narrow.astype(np.float32), getattr(gaussbayes, name)
+    expected = new(backend=backend).fit(wide, Y).predict_proba(wide)
+    for rows in (narrow, pd.Series(list(narrow)), pd.DataFrame(narrow)):
+        assert_allclose(new(backend=backend).fit(rows, Y).predict_proba(rows), expected, atol=1e-4)
 
 
 @each_form

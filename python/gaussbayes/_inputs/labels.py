@@ -11,6 +11,7 @@ from .._engine.backend import Backend
 from .._support import Array, Floats
 from .rows import PLAIN
 from .schema import missing_label
+from .suspects import look_alikes
 
 
 def encode_labels(
@@ -251,9 +252,24 @@ def as_weights(
     return weights
 
 
-def accuracy(backend: Backend, predicted: Array, y: Any, sample_weight: Any) -> float:
+def require_same_spelling(known: Array, labels: Array) -> None:
+    """Refuse a label that is none of the ``known`` classes, but one of them in another spelling."""
+    if _family(known) != "text" or _family(labels) != "text":
+        return
+    classes = set(known.tolist())
+    new = [label for label in labels.tolist() if label not in classes]
+    for first, *_, last in look_alikes([*known.tolist(), *new] if new else []):
+        if first in classes and last not in classes:
+            raise ValueError(
+                f"y holds {last!r}, which is no class, but looks like the class {first!r}. Spell "
+                "them alike, or every such row would count as a mistake."
+            )
+
+
+def accuracy(backend: Backend, known: Array, predicted: Array, y: Any, sample_weight: Any) -> float:
     """Return the weighted share of predictions that equal y, which is read as ``fit`` reads it."""
     classes, codes = encode_labels(backend, y, len(predicted))
+    require_same_spelling(known, classes)
     guesses, guessed = backend.encode(np.asarray(predicted))
     _, ours, theirs = unite_classes(guesses, classes)
     weights = as_weights(sample_weight, len(codes), allow_negative=True)

@@ -6,6 +6,7 @@ and the second until there is a mistake.
 
 from __future__ import annotations
 
+import reprlib
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +17,8 @@ import numpy as np
 
 from .._engine.rows import Columns, Converted, Rows
 from .._support import CHUNK_CELLS, Array, Floats, columns_for, element_names
-from .lists import Lists, as_lists, joined
+from .lists import Lists, as_lists, is_narrow_float, joined, lists_of_objects, widened
+from .suspects import advice_for_vectors, read_list, read_number
 
 if TYPE_CHECKING:
     from narwhals.stable.v2 import DataFrame, Series
@@ -71,7 +73,12 @@ def _as_matrix(X: Any) -> Rows:
         if X.ndim == 2 and X.dtype.kind in "biuf":
             return Columns([Converted(column, _filled) for column in X.T])
         X = _filled(X)
+    if type(X).__module__ == "torch" and str(X.dtype) == "torch.bfloat16":
+        X = X.float()  # PyTorch cannot hand it to NumPy.
     matrix = np.asarray(X)
+    if is_narrow_float(matrix.dtype) and matrix.ndim == 2 and matrix.size:
+        return joined([Lists(matrix, None, matrix.shape[1], widened)])
+    matrix = widened(matrix)
     if matrix.dtype == object:
         with suppress(TypeError, ValueError):
             matrix = matrix.astype(np.float64)
@@ -116,9 +123,11 @@ class Frame:
 
     def picked(self, features: list[str]) -> Any:
         """Return the library's frame of the columns for these features, or all if it lacks any."""
-        wanted = columns_for(features, self.labels)
-        has_all = set(wanted) <= set(self.labels)
-        return self._frame[:, wanted].to_native() if has_all else self._native
+        position = {str(label): j for j, label in enumerate(self.labels)}
+        wanted = columns_for(features, position)
+        if not position.keys() >= set(wanted):
+            return self._native
+        return self._frame[:, [position[key] for key in wanted]].to_native()
 
     def names(self, feature_labels: list[Any]) -> Array | None:
         """Return the features' labels if the columns' are all text, as scikit-learn does."""
@@ -136,7 +145,7 @@ class Frame:
             return _as_matrix(np.empty((self.n_rows, 0))), None
         if self._library.is_pandas() and (matrix := self._as_one(accept_sparse)) is not None:
             return matrix, self.names(self.labels)
-        columns, feature_labels = self.columns()
+        columns, feature_labels = self.columns(reads_text=True)
         for j, column in enumerate(columns):
             if isinstance(column, Lists):
                 columns[j] = column.numbers()
@@ -158,17 +167,20 @@ class Frame:
         is_sparse = accept_sparse and self.n_rows and all(omits_zeros)
         return frame.sparse.to_coo().tocsr() if is_sparse else None
 
-    def columns(self) -> tuple[list[Any], list[Any]]:
+    def columns(self, *, reads_text: bool = False) -> tuple[list[Any], list[Any]]:
         """Return the columns, and a label for each feature that they hold.
 
         A column is a NumPy vector if it can be viewed as one, `Converted` floats, `Lists`, or
-        else a narwhals series.
+        else a narwhals series. ``reads_text`` also finds the lists that are written as text.
         """
         columns, widths = self._plain_columns(), {}
         for j, label in enumerate(self.labels):
             if columns[j] is None:
                 columns[j] = series = self._frame.get_column(label)
-                if (lists := as_lists(series.to_native(), label)) is not None and lists.width:
+                lists = as_lists(series.to_native(), label)
+                if lists is None and reads_text:
+                    lists = _lists_in_text(series)
+                if lists is not None and lists.width:
                     columns[j], widths[label] = lists, lists.width
         return columns, _with_entries(self.labels, widths) if widths else self.labels
 
@@ -217,7 +229,7 @@ def _with_entries(labels: list[Any], widths: dict[Any, int]) -> list[Any]:
 
 
 def _is_plain(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.isbuiltin != 2
 
 
 def _is_one_block(frame: Any) -> bool:
@@ -243,17 +255,34 @@ def with_nan(series: Series[Any]) -> Array:
     return np.asarray(series.to_numpy(), dtype=dtype)
 
 
+def _lists_in_text(series: Series[Any]) -> Lists | None:
+    """Return the lists of a column such as a CSV file makes of embeddings."""
+    if series.dtype.is_numeric() or series.dtype.is_boolean():
+        return None
+    first = series.drop_nulls().head(1).to_list()
+    if not first or read_list(first[0]) is None:
+        return None
+    cells = (cell if (read := read_list(cell)) is None else read for cell in series.to_list())
+    return lists_of_objects(np.fromiter(cells, object, len(series)), series.name)
+
+
 def _objects_as_numbers(series: Series[Any]) -> Floats:
-    """Convert a column of objects or text. Numerals are read, as scikit-learn reads them."""
+    """Convert a column of objects or text, in which numerals and marks of no value are read."""
     gaps, values = series.is_null().to_numpy(), np.full(len(series), np.nan)
-    cells = series.to_numpy()[~gaps]
-    try:
-        if cells.dtype.kind not in "biufOU":
-            raise ValueError
-        values[~gaps] = cells
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"Column {series.name!r} of X holds {series.dtype} values, not numbers. Encode it, or "
-            "use MixedNB, which takes text and categories."
-        ) from None
+    cells = widened(series.to_numpy()[~gaps]) if not series.dtype.is_nested() else np.empty(0, "V")
+    if cells.dtype.kind in "biufOU":
+        with suppress(TypeError, ValueError):
+            values[~gaps] = cells
+            return values
+    for row, cell in zip(np.flatnonzero(~gaps), series.drop_nulls().to_list(), strict=True):
+        try:
+            values[row] = read_number(cell) if isinstance(cell, str) else float(cell)
+        except (TypeError, ValueError):
+            advice = advice_for_vectors(cell) or "Encode it as numbers" + (
+                ", or use MixedNB, which takes text." if isinstance(cell, str) else "."
+            )
+            raise ValueError(
+                f"Column {series.name!r} of X holds values such as {reprlib.repr(cell)}, not "
+                f"numbers. {advice}"
+            ) from None
     return values

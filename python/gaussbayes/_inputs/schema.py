@@ -25,10 +25,24 @@ class Schema(NamedTuple):
         names = self.feature_names
         return list(range(self.n_features)) if names is None else names.tolist()
 
+    @property
+    def keys(self) -> list[str]:
+        """Each feature's name, or else its label or its position as text."""
+        return self.column_labels or list(map(str, self.columns))
+
+    def picks_by(self, X: Any) -> list[str] | None:
+        """Return the keys by which the features may be picked from X, which may have others too."""
+        if self.feature_names is not None:
+            return list(self.feature_names.tolist())
+        if self.column_labels is None or not hasattr(X, "iloc"):
+            return None
+        # Labels that count cannot tell which of more columns are meant.
+        return None if _count(self.keys) and X.shape[1:] != (self.n_features,) else self.keys
+
     def check(
         self, who: str, n_features: int, names: Array | None, labels: list[str] | None
     ) -> None:
-        """Raise unless the features are the fitted ones, and warn if only one side has names."""
+        """Raise unless the features are the fitted ones. Any label counts as a name."""
         n_fitted, fitted = self.n_features, self.feature_names
         if names is not None and fitted is not None:
             if not np.array_equal(names, fitted):
@@ -40,9 +54,9 @@ class Schema(NamedTuple):
                 f"X has {n_features} features, but {who} is expecting {n_fitted} "
                 f"features as input.{expected}"
             )
+        if given := labels if names is None else names.tolist():
+            _require_same_labels(given, self.keys, names is None and fitted is None)
         if names is None and fitted is None:
-            if labels is not None:
-                _warn_if_reordered(labels, self.column_labels or list(map(str, range(n_features))))
             return
         if names is None:
             warn(f"X does not have valid feature names, but {who} was fitted with feature names")
@@ -65,11 +79,23 @@ def column_labels(X: Any) -> list[str] | None:
     return list(map(str, labels.tolist()))
 
 
-def _warn_if_reordered(given: list[str], fitted: list[str]) -> None:
-    if given != fitted and sorted(given) == sorted(fitted):
-        warn(
+def _count(labels: list[str]) -> bool:
+    """Return whether these are the labels that pandas gives to columns that have none."""
+    return labels == list(map(str, range(len(labels))))
+
+
+def _require_same_labels(given: list[str], fitted: list[str], neither_is_text: bool) -> None:
+    """Raise if columns have other labels than in training, and on either side they are no text."""
+    if given == fitted:
+        return
+    given, fitted = ([label.removesuffix(".0") for label in side] for side in (given, fitted))
+    shared = set(given) & set(fitted)
+    if len(shared) < len(given) and (_count(given) or _count(fitted)):
+        return  # One side has no labels to go by.
+    if given != fitted and (shared or neither_is_text):
+        raise ValueError(
             f"X has the columns {listed(given)}, but the model was fitted on {listed(fitted)}. "
-            "Labels that are not text are ignored, and columns go by position: reorder them."
+            "Select those, in that order, or pass an array to go by position."
         )
 
 

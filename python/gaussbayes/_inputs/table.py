@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import copy
+import math
 import numbers
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -17,10 +19,12 @@ from .._engine.backend import Backend
 from .._engine.rows import BadRowError, Columns, Converted, Rows
 from .._engine.threads import thread_count
 from .._support import Array, Floats, cached, spans
-from .lists import Lists, as_lists
+from .lists import Lists, as_lists, widened
 from .rows import Frame, Named, checked_by_sklearn, with_nan
+from .suspects import BLANK_TYPES, advice_for_vectors, is_blank, read_number
 
-GAUSSIAN, BERNOULLI, CATEGORICAL = KINDS = ("gaussian", "bernoulli", "categorical")
+KINDS = ("gaussian", "bernoulli", "categorical", "ignored")
+GAUSSIAN, BERNOULLI, CATEGORICAL, IGNORED = KINDS
 FLAGS = [False, True]
 
 # A long table is scored in slabs of about so many cells. Each column of each slab takes a few calls
@@ -31,8 +35,6 @@ _THREADED_CELLS = 200_000
 # Up to this many rows, Python is quicker than a call into a data frame library.
 _FEW_ROWS = 1024
 
-# By name, so that pandas need not be imported.
-_BLANK_TYPES = ("NoneType", "NAType", "NaTType")
 _KIND_OF_DTYPE = (
     {"b": BERNOULLI} | dict.fromkeys("iuf", GAUSSIAN) | dict.fromkeys("SU", CATEGORICAL)
 )
@@ -46,6 +48,10 @@ class Coded(NamedTuple):
 
     values: list[Any]
     codes: Array
+
+    def cells(self) -> Array:
+        """Return the value of each row."""
+        return np.fromiter([*self.values, None], object, len(self.values) + 1)[self.codes]
 
 
 class Column:
@@ -79,10 +85,12 @@ class Column:
             return kind
         if any(issubclass(each, str | bytes) for each in self._types):
             return CATEGORICAL
-        if odd := sorted(each.__name__ for each in self._types if not _reads_as_number(each)):
+        if odd := sorted({t.__name__ for t in self._types if not _is_number(t)} - {*BLANK_TYPES}):
+            cell = next(value for value in self._listed.values if type(value).__name__ == odd[0])
+            advice = "Convert the column, or name it as 'categorical' or 'ignored' in `kinds`."
             raise TypeError(
                 f"Column {self.label!r} of X holds {odd[0]} values, but a cell must be a string, a "
-                "boolean or a number. Convert the column, or name it as 'categorical' in `kinds`."
+                f"boolean or a number. {advice_for_vectors(cell) or advice}"
             )
         present = ~np.isnan(self._values_as_numbers)
         values = compress(self._listed.values, present)
@@ -95,6 +103,10 @@ class Column:
             return np.append(self._values_as_numbers, np.nan)[self._listed.codes]
         is_series = isinstance(self._cells, nw.Series)
         return Converted(self._cells, with_nan) if is_series else self._cells
+
+    def first_numbers(self, count: int) -> Array:
+        """Return the first cells as numbers."""
+        return Columns([self.numbers()[:count]]).arrays()[0]
 
     def flags(self) -> Coded:
         """Return the cells as the categories False and True."""
@@ -122,7 +134,7 @@ class Column:
             codes = np.array([*map(code_of.__getitem__, values), -1], narrow)[codes]
         if set(map(type, distinct)) != {str}:
             plain = (_as_python(v) if isinstance(v, np.generic) else v for v in distinct)
-            distinct = [None if type(v).__name__ in _BLANK_TYPES or v != v else v for v in plain]
+            distinct = [None if is_blank(value) else value for value in plain]
         return Coded(distinct, codes)
 
     @cached
@@ -157,15 +169,24 @@ class Column:
     @cached
     def _values_as_numbers(self) -> Floats:
         values, codes = self._listed
-        if odd := {each for each in self._types if not _reads_as_number(each)}:
-            is_odd = np.array([*(type(value) in odd for value in values), False])
-            if (in_rows := is_odd[codes]).any():
-                row = int(in_rows.argmax())
-                advice = "This column takes numbers: name it as 'categorical' in `kinds` if not."
-                raise BadRowError(reprlib.repr(values[codes[row]]), row, self.position, advice)
-        if blank := odd | {each for each in self._types if each.__name__ in _BLANK_TYPES}:
-            values = [np.nan if type(value) in blank else value for value in values]
-        return np.array(values, np.float64)
+        if all(map(_is_number, self._types - {type(None)})):
+            return np.array(values, np.float64)
+        read = list(map(_as_number, values))
+        if None in read and (is_odd := np.array([*(n is None for n in read), False])[codes]).any():
+            row = int(is_odd.argmax())
+            advice = "This column takes numbers: name it as 'categorical' in `kinds` if it is not."
+            raise BadRowError(reprlib.repr(values[codes[row]]), row, self.position, advice)
+        return np.array(read, np.float64)
+
+
+def _as_number(cell: Any) -> float | None:
+    """Return a cell as a number, which is NaN if it is missing, or None if it is no number."""
+    if isinstance(cell, str | bytes):
+        with suppress(ValueError):
+            return read_number(cell)
+    if type(cell).__name__ in BLANK_TYPES:
+        return math.nan
+    return float(cell) if type(cell) is float or _is_number(type(cell)) else None
 
 
 def _factorized(series: nw.Series[Any]) -> Coded:
@@ -192,10 +213,10 @@ def _factorized(series: nw.Series[Any]) -> Coded:
     return Coded(distinct.to_list(), codes.to_numpy())
 
 
-def _reads_as_number(cell_type: type) -> bool:
+def _is_number(cell_type: type) -> bool:
     if issubclass(cell_type, complex | np.complexfloating | np.timedelta64):
         return False
-    return issubclass(cell_type, numbers.Number | np.bool_) or cell_type.__name__ in _BLANK_TYPES
+    return issubclass(cell_type, numbers.Number | np.bool_)
 
 
 def _as_python(cells: Any) -> Any:
@@ -213,7 +234,7 @@ def _as_array(X: Any) -> Array:
         checked_by_sklearn(X)
     if isinstance(X, list | tuple):
         X = np.array(X, object)
-    array = X if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X) else np.asarray(X)
+    array = X if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X) else widened(np.asarray(X))
     is_table = array.ndim == 2 and array.shape[1] and array.dtype.kind != "c"
     return array if is_table else np.asarray(checked_by_sklearn(array, dtype=None))
 

@@ -300,14 +300,14 @@ class Model:
     def rows(self, X: Any, picks_columns: bool = False) -> Rows:
         """Return X as rows of the fitted features. It may pick them from a frame, by name."""
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fiub"
-        if is_plain and X.shape[1] == self._plain_width:
+        if is_plain and X.shape[1] == self._plain_width and X.dtype.isbuiltin != 2:
             return X
         return self._matched(X, picks_columns)
 
     def _matched(self, X: Any, picks_columns: bool) -> Rows:
         schema = self.schema
-        if picks_columns and schema.feature_names is not None:
-            X = picked_by_name(X, schema.feature_names.tolist())
+        if picks_columns and (keys := schema.picks_by(X)):
+            X = picked_by_name(X, keys)
         rows, names = self._read(X, self.backend, self.arguments["n_jobs"])
         if not rows.shape[0] and may_be_lists(schema, rows.shape[1], names):
             return np.empty((0, schema.n_features))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -16,30 +17,48 @@ from .._engine.running import Job, PlanRunner
 from .._inputs.schema import Schema
 from .._inputs.suspects import (
     MANY_NUMBERS,
-    warn_of_no_match,
-    warn_of_numbers_as_text,
-    warn_of_other_type,
+    MOST_CELLS,
+    advice_for_vectors,
+    identifier_reason,
+    is_missing_mark,
+    numerals_among,
 )
-from .._inputs.table import CATEGORICAL, GAUSSIAN, KINDS, MixedTable, UnreadRows
+from .._inputs.table import (
+    BERNOULLI,
+    CATEGORICAL,
+    GAUSSIAN,
+    IGNORED,
+    KINDS,
+    Coded,
+    Column,
+    MixedTable,
+    UnreadRows,
+)
 from .._stats.arguments import Settings, as_numbers, check_choice, log_of, warn_of_ignored_labels
 from .._stats.counts import Counts, table_form
 from .._stats.evidence import Picked, Scores
-from .._stats.mixed import MixedStatistics
-from .._support import Array, Floats, cached, column_of
+from .._stats.mixed import MixedStatistics, Tally
+from .._support import Array, Floats, cached, column_of, warn
 from .base import Model
 
 # So many rows nearly always show that a column has known categories.
 _HEAD_ROWS = 64
+# A stream has to bring so many rows before its text can be told from identifiers.
+_TELLING_ROWS = 100
+# Fewer cells than these may all be new categories by chance: too few to mention, or to refuse.
+_CELLS_TO_MENTION, _CELLS_TO_REFUSE = 4, 20
+_NO_CHANCE = 1e-6
 
 
-def _asked_kinds(kinds: Any, labels: list[Any]) -> list[str]:
+def _asked_kinds(kinds: Any, labels: list[str]) -> list[str]:
     """Check the ``kinds`` argument, and return a kind or ``"auto"`` for each column."""
     if isinstance(kinds, str):
         kinds = [kinds] * len(labels)
     elif hasattr(kinds, "keys"):  # A mapping, or a pandas Series.
-        if unknown := set(kinds.keys()) - {*labels, *map(column_of, labels)}:
+        kinds = {str(label): kinds[label] for label in kinds.keys()}  # noqa: SIM118
+        if unknown := kinds.keys() - {*labels, *map(column_of, labels)}:
             raise ValueError(
-                f"kinds names {sorted(unknown, key=str)}, but the columns of X are {labels[:50]}."
+                f"kinds names {sorted(unknown)}, but the columns of X are {labels[:50]}."
             )
         kinds = [kinds.get(label, kinds.get(column_of(label), "auto")) for label in labels]
     elif np.ndim(kinds) != 1 or len(kinds) != len(labels):
@@ -48,6 +67,21 @@ def _asked_kinds(kinds: Any, labels: list[Any]) -> list[str]:
             f"of the {len(labels)} columns, not {kinds!r}."
         )
     return [str(check_choice("Each of kinds", kind, "auto", *KINDS)) for kind in kinds]
+
+
+def _leave_out(label: Any, reason: str, kind: str) -> str:
+    warn(f"Column {label!r} {reason}, and is left out. To keep it, name it as {kind!r} in `kinds`.")
+    return IGNORED
+
+
+def _require_same_type(label: Any, tally: Tally, values: list[Any]) -> None:
+    """Refuse values that can match no category. A lone one may be a new category."""
+    values = list(islice((v for v in values if not (v is None or is_missing_mark(v))), _HEAD_ROWS))
+    if len(values) > 1 and tally.is_of_other_type(values):
+        raise ValueError(
+            f"Column {label!r} holds values such as {values[0]!r}, but its categories so far are "
+            f"such as {tally.earliest(1)[0]!r}. Convert it to that type."
+        )
 
 
 class _MixedRunner(PlanRunner):
@@ -102,7 +136,7 @@ class MixedModel(Model):
 
     def with_params(self, **changes: Any) -> Self:
         kinds, labels = self.statistics.kinds, self.schema.columns
-        for j, asked in enumerate(_asked_kinds(changes.get("kinds", "auto"), labels)):
+        for j, asked in enumerate(_asked_kinds(changes.get("kinds", "auto"), self.schema.keys)):
             if asked not in ("auto", kinds[j]):
                 raise ValueError(
                     f"Column {labels[j]!r} was fitted as {kinds[j]}, and its statistics cannot "
@@ -117,32 +151,93 @@ class MixedModel(Model):
         table = MixedTable(X, backend, n_jobs)
         return table, table.names
 
+    def fitted(self, sample: Sample) -> Self:
+        return replace(self, statistics=self._statistics(sample, is_whole=True))
+
     def _summarise(self, sample: Sample, classes: Array) -> MixedStatistics:
-        table, names = sample.X, self.schema.feature_names
-        so_far = self.statistics
-        labels = table.labels if names is None else names.tolist()
-        asked = _asked_kinds(self.arguments["kinds"], labels)
-        kinds = [self._kind(table, j) if kind == "auto" else kind for j, kind in enumerate(asked)]
-        discrete = {j: kind for j, kind in enumerate(kinds) if kind != GAUSSIAN}
-        numbers = table.numbers([j for j in range(len(kinds)) if j not in discrete])
-        coded = table.coded(discrete)
+        return self._statistics(sample, is_whole=False)
+
+    def _statistics(self, sample: Sample, is_whole: bool) -> MixedStatistics:
+        """Return the statistics of a batch, which ``is_whole`` if no other is to come."""
+        table, so_far = sample.X, self.statistics
+        kinds = _asked_kinds(self.arguments["kinds"], self.schema.keys)
+        automatic = [j for j, kind in enumerate(kinds) if kind == "auto"]
+        for j in automatic:
+            is_settled = so_far is not None and so_far.is_settled(j)
+            kinds[j] = so_far.kinds[j] if is_settled else table.column(j).natural_kind()
+        coded = table.coded({j: k for j, k in enumerate(kinds) if k in (BERNOULLI, CATEGORICAL)})
+
+        for j in automatic:
+            if kinds[j] == CATEGORICAL:
+                kinds[j] = self._kind_of_text(table.column(j), coded[j], is_whole)
+            elif kinds[j] == GAUSSIAN and not (so_far is not None and so_far.is_settled(j)):
+                kinds[j] = self._kind_of_numbers(table.column(j))
+        coded = {j: column for j, column in coded.items() if kinds[j] not in (GAUSSIAN, IGNORED)}
         for j, column in coded.items():
-            tally = so_far and so_far.tallies.get(j)
-            known = tally.earliest(MANY_NUMBERS) if tally else []
-            warn_of_other_type(labels[j], known, column.values)
-            if asked[j] == "auto" and len(known) < MANY_NUMBERS and not table.column(j).is_declared:
-                warn_of_numbers_as_text(labels[j], known + column.values)
+            if so_far is not None and j in so_far.tallies:
+                _require_same_type(self.schema.columns[j], so_far.tallies[j], column.values)
+        numbers = table.numbers([j for j, kind in enumerate(kinds) if kind == GAUSSIAN])
         return MixedStatistics.of(self.backend, sample._replace(X=numbers), kinds, coded)
 
-    def _kind(self, table: MixedTable, j: int) -> str:
-        """Return a column's kind so far, or else that of its type."""
-        is_settled = self.statistics is not None and self.statistics.observed[j]
-        return self.statistics.kinds[j] if is_settled else table.column(j).natural_kind()
+    def _kind_of_numbers(self, column: Column) -> str:
+        """Return the kind of a new column of numbers. Those of a bare matrix are all meant."""
+        labels = self.schema.feature_names
+        is_bare = labels is None and self.schema.column_labels is None
+        if is_bare or self.schema.n_features == 1:
+            return GAUSSIAN
+        label = column.label if labels is None else labels[column.position]
+        reason = identifier_reason(label, column.first_numbers(MOST_CELLS))
+        return _leave_out(label, reason, GAUSSIAN) if reason else GAUSSIAN
+
+    def _kind_of_text(self, column: Column, coded: Coded, is_whole: bool) -> str:
+        """Return the kind of a column of categories, as its values and those so far show it."""
+        label = self.schema.columns[column.position]
+        tally = self.statistics and self.statistics.tallies.get(column.position)
+        known = tally.earliest(MANY_NUMBERS) if tally else []
+        is_young = len(known) < MANY_NUMBERS and not column.is_declared
+        if is_young and (numerals := numerals_among(known + coded.values)):
+            # Whole numbers may be codes, unless a mark among them tells why they are text.
+            has_mark = any(map(is_missing_mark, coded.values))
+            if not known and (has_mark or not all(map(str.isdecimal, numerals))):
+                return GAUSSIAN
+            if not numerals_among(known):
+                raise ValueError(
+                    f"Column {label!r} holds numbers as text, such as {numerals[0]!r}. Name it in "
+                    "`kinds`: as 'gaussian' if they are quantities, or 'categorical' if codes."
+                )
+        reason = self._identifier_reason(label, tally, coded, is_whole)
+        if reason is None:
+            return CATEGORICAL
+        if advice := advice_for_vectors(next(filter(None, coded.values), None)):
+            raise ValueError(f"The cells of column {label!r} are no categories. {advice}")
+        if not is_whole:  # So do the first rows of a column with very many categories.
+            raise ValueError(
+                f"Column {label!r} {reason} so far. Name it in `kinds`: as 'ignored' if these are "
+                "identifiers, or 'categorical' if they will come again."
+            )
+        return _leave_out(label, reason, CATEGORICAL)
+
+    def _identifier_reason(
+        self, label: Any, tally: Tally | None, coded: Coded, is_whole: bool
+    ) -> str | None:
+        """Judge text once: when all of it has come, or a stream has brought enough."""
+        n_known, n_rows = tally.size if tally else 0, len(coded.codes)
+        is_due = is_whole or n_known < _TELLING_ROWS <= n_known + n_rows
+        has_repeats = tally is not None and is_due and tally.cells.sum() > n_known
+        if not is_due or has_repeats or self.schema.n_features == 1:
+            return None
+        # Most columns have so few values that their cells need not be listed.
+        is_filled = np.array([*(bool(value) for value in coded.values), False])
+        for codes in coded.codes[:_HEAD_ROWS], coded.codes:
+            if len(coded.values) < np.count_nonzero(is_filled[codes]) / 2:
+                return None
+        known = Coded(tally.earliest(n_known) if tally else [], np.arange(n_known))
+        return identifier_reason(label, np.concatenate([known.cells(), coded.cells()]))
 
     def _aligned(self, other: Self) -> tuple[Any, Any]:
         ours, theirs = super()._aligned(other)
         for j, kind in enumerate(theirs.kinds):
-            if ours.kinds[j] != kind and ours.observed[j] and theirs.observed[j]:
+            if ours.kinds[j] != kind and ours.is_settled(j) and theirs.is_settled(j):
                 raise ValueError(
                     f"Column {self.schema.columns[j]!r} has been {ours.kinds[j]} so far, "
                     f"and cannot be merged with a {kind} one. Give its kind in `kinds` from the "
@@ -229,16 +324,31 @@ class MixedModel(Model):
         return rows
 
     def _require_a_match(self, table: MixedTable, j: int) -> None:
-        """Look through a categorical column until a cell is one of the categories."""
-        tally, n_cells, example = self.statistics.tallies[j], 0, None
+        """Refuse a column that has no known category, where new ones cannot be the reason."""
+        tally, n_cells = self.statistics.tallies[j], 0
+        seen: dict[Any, None] = {}
         for slab in table.slabs():
             part = slab.column(j).categories()
             if tally.recode(part).min() < tally.size:
                 return
-            filled = np.array([value is not None for value in (*part.values, None)])[part.codes]
-            if filled.any():
-                n_cells, example = n_cells + filled.sum(), part.values[part.codes[filled.argmax()]]
-        warn_of_no_match(table.labels[j], tally.categories, example, n_cells)
+            is_filled = [not (v is None or is_missing_mark(v)) for v in (*part.values, None)]
+            codes = part.codes[np.array(is_filled)[part.codes]]
+            n_cells += len(codes)
+            seen |= dict.fromkeys(part.values[code] for code in np.unique(codes)[:2])
+        label, values = self.schema.columns[j], list(seen)
+        _require_same_type(label, tally, values)
+        if n_cells < _CELLS_TO_MENTION and not tally.is_of_other_type(values):
+            return
+        problem = (
+            f"No cell of column {label!r} is a category that training saw. It holds values such "
+            f"as {values[0]!r}, and the categories are such as {tally.earliest(1)[0]!r}."
+        )
+        # The share of training rows that brought a new category, unless the weights are no counts.
+        total = tally.cells.sum()
+        novelty = tally.size / (total + 1) if total >= tally.size else 0.5
+        if len(values) > 1 and n_cells >= _CELLS_TO_REFUSE and novelty**n_cells < _NO_CHANCE:
+            raise ValueError(f"{problem} Recode it, or if they really are new, make them missing.")
+        warn(f"{problem} New categories are skipped.")
 
     def scores(self, held_out: Sample) -> Scores:
         K = len(self.priors)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,18 @@ from sklearn.utils import Tags
 
 from .._inputs.table import GAUSSIAN
 from .._models.mixed import MixedModel
-from .._support import Array, Floats, public
+from .._support import Array, Floats, public, read_only
 from .base import StreamingClassifier
+
+
+class _ByColumn(list[Any]):
+    """An entry for each column. It refuses changes, which would not reach the model."""
+
+    def __init__(self, entries: Iterable[Any] = ()) -> None:
+        super().__init__(read_only(e) if isinstance(e, np.ndarray) else e for e in entries)
+
+    def __setitem__(self, position: Any, value: Any) -> None:
+        raise ValueError("The fitted attributes of MixedNB are read-only. Use refit to change it.")
 
 
 @public
@@ -27,9 +37,10 @@ class MixedNB(StreamingClassifier):
     Parameters
     ----------
     kinds : str, sequence or mapping, default="auto"
-        ``"gaussian"``, ``"bernoulli"``, ``"categorical"`` or ``"auto"``: one for all columns, one
-        for each, or a mapping from column name for some. ``"auto"`` takes numbers as Gaussian,
-        booleans as Bernoulli, and text and categories as categorical.
+        ``"gaussian"``, ``"bernoulli"``, ``"categorical"``, ``"ignored"`` or ``"auto"``: one for
+        all columns, one for each, or a mapping from column name for some. ``"auto"`` takes numbers
+        as Gaussian, even if they come as text, booleans as Bernoulli, and other text and
+        categories as categorical. It leaves out row counters and identifiers.
     alpha : float or array-like of shape (n_features,), default=1.0
         What is added to each count of the Bernoulli and categorical columns. It may be 0.
     priors : "uniform", array-like of shape (n_classes,) or mapping, optional
@@ -107,23 +118,23 @@ class MixedNB(StreamingClassifier):
 
     @property
     def class_count_(self) -> Floats:
-        """The weighted number of rows of each class (K,), as a copy: changing it has no effect."""
-        return np.array(self._current().statistics.weights)
+        """The weighted number of rows of each class (K,)."""
+        return read_only(self._current().statistics.weights)
 
     @property
     def priors_(self) -> Floats:
-        """The priors in use (K,), as a copy: changing it has no effect."""
-        return np.array(self._current().priors)
+        """The priors in use (K,)."""
+        return read_only(self._current().priors)
 
     @property
     def kinds_(self) -> list[str]:
-        """Each column's kind: ``"gaussian"``, ``"bernoulli"`` or ``"categorical"``."""
-        return list(self._current().statistics.kinds)
+        """The kind of each column, which is one of those that ``kinds`` takes but ``"auto"``."""
+        return _ByColumn(self._current().statistics.kinds)
 
     @property
     def categories_(self) -> list[Array | None]:
         """Each categorical column's sorted categories, and None for the other columns."""
-        return [categories for _, categories in self._current().statistics.columns()]
+        return _ByColumn(categories for _, categories in self._current().statistics.columns())
 
     @property
     def means_(self) -> list[Floats | None]:
@@ -138,13 +149,13 @@ class MixedNB(StreamingClassifier):
     def _of_gaussian_columns(self, moment: int) -> list[Floats | None]:
         model = self._current()
         columns = zip(model.statistics.kinds, model.means_and_variances()[moment], strict=True)
-        return [values if kind == GAUSSIAN else None for kind, values in columns]
+        return _ByColumn(values if kind == GAUSSIAN else None for kind, values in columns)
 
     @property
     def category_probabilities_(self) -> list[Floats | None]:
         """Each discrete column's smoothed probabilities (K, categories), or else None."""
         model = self._current()
-        return [
-            None if kind == GAUSSIAN else np.exp(model.log_probabilities([j])[1].T)
-            for j, kind in enumerate(model.statistics.kinds)
-        ]
+        return _ByColumn(
+            np.exp(model.log_probabilities([j])[1].T) if j in model.statistics.tallies else None
+            for j in range(model.schema.n_features)
+        )

@@ -17,7 +17,8 @@ from .._engine.backend import Backend, Sample
 from .._engine.forms import DiagonalWithGaps
 from .._engine.rows import Columns
 from .._inputs.schema import Schema
-from .._inputs.table import BERNOULLI, CATEGORICAL, FLAGS, GAUSSIAN, KINDS, Coded
+from .._inputs.suspects import read_value, spelling
+from .._inputs.table import BERNOULLI, CATEGORICAL, FLAGS, GAUSSIAN, IGNORED, KINDS, Coded
 from .._support import Array, Floats, cached, class_names, listed, warn
 from .arguments import Settings
 from .counts import require_room_for_table
@@ -26,19 +27,34 @@ from .estimate import Cure, Estimate, class_means, warn_of_constant_columns
 from .moments import Moments, Statistics, add_weights, among_classes, class_weights, require_stored
 from .observed import ColumnMoments
 
-# The types that have one form only, so that == alone matches them.
-_EXACT_TYPES = {str, int, bool, type(None)}
+# Among the types of one of these sets, == alone matches values.
+_EXACT_TYPES = ({str, type(None)}, {int, bool, type(None)})
 # From here on, float32 holds no fractions.
 _WHOLE_SINGLES = 1 << 23
+# So many values show what types a column has.
+_EXAMINED = 20
 
 
 def _narrower_forms(value: Any) -> list[Any]:
     """Return what a value becomes in a column of a narrower type, where == would not find it."""
+    if isinstance(value, str):
+        return [] if (read := read_value(value)) is None else [read, *_narrower_forms(read)]
     if isinstance(value, datetime):
         return [value.date()] if value == datetime.combine(value.date(), time()) else []
     if isinstance(value, float | Decimal) and abs(float(value)) < _WHOLE_SINGLES:
         return [form for form in (float(value), float(np.float32(value))) if form % 1]
     return []
+
+
+def _sorts(values: list[Any]) -> set[Any]:
+    """Return what values are, in all their forms. Two that can match have a sort in common."""
+    forms = [form for v in values if v is not None for form in (v, *_narrower_forms(v))]
+    return {
+        ("date", getattr(form, "tzinfo", None) is None)
+        if hasattr(form, "toordinal")
+        else (isinstance(form, str), isinstance(form, numbers.Number))
+        for form in forms
+    }
 
 
 class _Numbering:
@@ -51,7 +67,10 @@ class _Numbering:
     def __init__(self, categories: list[Any]) -> None:
         self.categories: list[Any] = []
         self._numbers: dict[Any, int] = {}
+        self._types: set[type] = set()
+        # Few columns need these, so they are only made for the first ``_n_formed`` categories.
         self._by_narrower_form: dict[Any, list[int]] = {}
+        self._n_formed = 0
         self._free_at: set[int] = set()  # Its size, while nobody is appending.
         self._append(categories)
 
@@ -68,25 +87,28 @@ class _Numbering:
         start = len(self.categories)
         self.categories += new
         self._numbers.update(zip(new, range(start, start + len(new)), strict=True))
-        if not _EXACT_TYPES.issuperset(map(type, new)):
-            for number, category in enumerate(new, start):
-                for form in set(_narrower_forms(category)):
-                    self._by_narrower_form.setdefault(form, []).append(number)
+        self._types = self._types.union(map(type, new))
         self._free_at.add(len(self.categories))
 
     def find(self, values: list[Any], size: int) -> Array:
         """Return each value's number among the first ``size``, or else ``size``."""
         number_of = self._numbers.get
         found = np.array([number_of(value, size) for value in values], np.intp).clip(max=size)
-        if not _EXACT_TYPES.issuperset(map(type, values)):
+        types = self._types.union(map(type, values))
+        if not any(types <= exact for exact in _EXACT_TYPES):
             for i in np.flatnonzero(found == size):
-                found[i] = self._other_form(values[i], size)
+                if values[i] is not None:
+                    found[i] = self._other_form(values[i], size)
         return found
 
     def _other_form(self, value: Any, size: int) -> int:
-        wider = [number for number in self._by_narrower_form.get(value, ()) if number < size]
+        for number in range(self._n_formed, size):
+            for form in _narrower_forms(self.categories[number]):
+                self._by_narrower_form.setdefault(form, []).append(number)
+        self._n_formed = max(self._n_formed, size)
+        wider = {number for number in self._by_narrower_form.get(value, ()) if number < size}
         if len(wider) == 1:
-            return wider[0]
+            return wider.pop()
         narrower = (self._numbers.get(form, size) for form in _narrower_forms(value))
         return next((number for number in narrower if number < size), size)
 
@@ -204,7 +226,25 @@ class Tally:
     def recode(self, column: Coded) -> Array:
         """Return each cell's position among the sorted categories, or else their number."""
         numbers = self.numbering.find([*column.values, None], self.size)
+        for i in np.flatnonzero(numbers[:-1] == self.size):
+            if isinstance(value := column.values[i], str):
+                numbers[i] = self._by_spelling.get(spelling(value), self.size)
         return self._positions[numbers].take(column.codes)
+
+    @cached
+    def _by_spelling(self) -> dict[str, int]:
+        """The number of each text, if no other is spelt like it."""
+        numbers: dict[str, int] = {}
+        for number, category in enumerate(self.earliest(self.size)):
+            if isinstance(category, str):
+                key = spelling(category)
+                numbers[key] = self.size if key in numbers else number
+        return numbers
+
+    def is_of_other_type(self, values: list[Any]) -> bool:
+        """Return whether none of the values is of a type that could match the categories."""
+        ours, theirs = _sorts(self.earliest(_EXAMINED)), _sorts(values[:_EXAMINED])
+        return bool(ours and theirs) and ours.isdisjoint(theirs)
 
 
 class GaussianColumns(ColumnMoments):
@@ -263,7 +303,7 @@ class MixedStatistics(Statistics):
     weights: Floats  # (K,)
     kinds: list[str]
     gaussians: GaussianColumns
-    tallies: dict[int, Tally]  # For each column that is not Gaussian.
+    tallies: dict[int, Tally]  # For each column of flags or categories.
 
     @classmethod
     def of(
@@ -291,6 +331,10 @@ class MixedStatistics(Statistics):
             observed[j] = tally.is_observed
         return observed
 
+    def is_settled(self, j: int) -> bool:
+        """Return whether a column's kind is fixed: it has had a cell, or is left out."""
+        return bool(self.observed[j]) or self.kinds[j] == IGNORED
+
     def expanded(self, positions: Array, n_classes: int) -> MixedStatistics:
         require_room_for_table(sum(tally.size for tally in self.tallies.values()), n_classes)
         tallies = {j: tally.expanded(positions, n_classes) for j, tally in self.tallies.items()}
@@ -299,13 +343,13 @@ class MixedStatistics(Statistics):
         return MixedStatistics(weights, self.kinds, gaussians, tallies)
 
     def merged(self, other: MixedStatistics, positions: Array, backend: Backend) -> MixedStatistics:
-        """The columns that both have observed have to be of the same kinds."""
+        """The columns that both have settled have to be of the same kinds."""
         gaussians, other = other.gaussians, other.expanded(positions, len(self.weights))
         weights, kinds, tallies = add_weights(self.weights, other.weights), [], {}
         for j in range(len(self.kinds)):
-            sides = [side for side in (self, other) if side.observed[j]] or [self]
+            sides = [side for side in (self, other) if side.is_settled(j)] or [self]
             kinds.append(sides[0].kinds[j])
-            if kinds[j] != GAUSSIAN:
+            if kinds[j] in (BERNOULLI, CATEGORICAL):
                 tallies[j] = reduce(Tally.plus, (side.tallies[j] for side in sides))
         gaussians = self.gaussians.merged(gaussians, positions, backend)
         return MixedStatistics(weights, kinds, gaussians, tallies)
@@ -338,7 +382,7 @@ class MixedStatistics(Statistics):
         if len(kinds) != d or not set(kinds) <= set(KINDS):
             raise ValueError("The stored kinds do not fit the columns.")
         require_stored(plain["weights"], (n_classes,))
-        discrete = [j for j, kind in enumerate(kinds) if kind != GAUSSIAN]
+        discrete = [j for j, kind in enumerate(kinds) if kind in (BERNOULLI, CATEGORICAL)]
         for j, categories, cells in zip(discrete, plain["categories"], plain["cells"], strict=True):
             require_stored(cells, (len(categories), n_classes))
             tallies[j] = Tally.of(categories.tolist(), cells)

@@ -64,7 +64,7 @@ def test_batches_that_wait_count_and_leave_older_models_alone(backend, model):
         for each in (model, often_read):
             each.partial_fit(*batch[:2], sample_weight=batch[2])
         often_read.predict(X[:1])
-        older.append(model._current())
+        older.append(copy.copy(model))
         for values in batch:  # As a reader that reuses its buffers does.
             values[:] = 0
     expected = naive_bayes.CategoricalNB().fit(X, y, weights).predict_proba(X)
@@ -116,7 +116,7 @@ def test_memory_is_flat_and_slabs_change_no_answer(short_slabs, backend, convert
 
 
 def test_a_bad_cell_in_a_later_slab_is_named(short_slabs):
-    X = pd.DataFrame({"size": np.arange(12_000.0), "flag": np.arange(12_000) % 2})
+    X = pd.DataFrame({"size": np.arange(12_000) / 7, "flag": np.arange(12_000) % 2})
     model = MixedNB({"flag": "bernoulli"}).fit(X, X["flag"])
     for name, cell in (("flag", 7), ("size", np.inf)):
         bad = X.copy()

@@ -258,7 +258,7 @@ def test_priors():
     ("column", "cell", "message"),
     [
         (3, "many", r"'many' at row 7, column 3 \('count'\).*'categorical'"),
-        (3, "12", r"'12' at row 7, column 3"),
+        (3, "12 kg", r"'12 kg' at row 7, column 3"),
         (3, np.inf, r"infinity at row 7, column 3 \('count'\)"),
         (1, 1e200, r"row 7.*overflow|overflow at row 7"),
         (2, 2, r"2 at row 7, column 2 \('flag'\).*booleans"),
@@ -308,12 +308,6 @@ def test_columns_of_different_kinds_do_not_merge():
         numbers.merge(text)
     with pytest.raises(TypeError, match="another MixedNB"):
         numbers.merge(GaussianBayesClassifier())
-
-
-def test_numbers_in_a_column_of_text_give_a_warning():
-    model = MixedNB().fit([["1"], ["2"]], [0, 1])
-    with pytest.warns(UserWarning, match="Text matches only text"):
-        assert_allclose(model.predict_proba([[1]]), 0.5)
 
 
 @pytest.mark.parametrize(

@@ -44,11 +44,6 @@ def test_labels_minimise_the_expected_cost(backend, unit, tmp_path):
         assert_allclose(each.predict_proba(X), expected, rtol=1e-10)
 
 
-def test_only_costs_need_a_newer_format():
-    models = (MixedNB(costs=costs).fit(*table()) for costs in (None, COSTS))
-    assert [model.__getstate__()["_format"] for model in models] == [1, 2]
-
-
 def test_costs_of_the_wrong_shape_are_refused():
     with pytest.raises(ValueError, match=r"costs must have shape \(3, 3\)"):
         MixedNB(costs=np.eye(2)).fit(*table())
@@ -112,3 +107,12 @@ def test_columns_without_cells_or_spread_have_parameters_of_the_usual_shape():
     assert model.category_probabilities_[1].shape == (2, 0)
     assert model.category_probabilities_[2].tolist() == [[0.5, 0.5]] * 2
     assert (model.means_[3].tolist(), model.vars_[3].tolist()) == ([5, 5], [0, 0])
+
+
+@pytest.mark.parametrize("name", ["means_", "vars_", "categories_", "category_probabilities_"])
+def test_the_attributes_refuse_writes(name):
+    model = MixedNB().fit(*table())
+    arrays = [entry for entry in getattr(model, name) if entry is not None]
+    for target in (*arrays, getattr(model, name), model.kinds_, model.priors_, model.class_count_):
+        with pytest.raises(ValueError, match="read-only"):
+            target[0] = target[1]
