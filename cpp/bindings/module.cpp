@@ -37,6 +37,11 @@ std::optional<ErrorBound> pack_bound(py::handle bound) {
                     bound.attr("relative").cast<double>());
 }
 
+std::optional<Front> pack_python_front(py::object front) {
+  if (front.is_none()) return {};
+  return pack_front(PythonForm(std::move(front)));
+}
+
 template <class T>
 StagePtr pack(py::handle plan) {
   const FormPtr<T> form = pack_python_form<T>(plan.attr("form"));
@@ -48,9 +53,9 @@ StagePtr pack(py::handle plan) {
       field("bias", {classes}), T(plan.attr("offset").cast<double>()),
       plan.attr("costs").is_none() ? Buffer<T>() : field("costs", {classes, classes}),
       T(plan.attr("temperature").cast<double>())};
-  return std::make_shared<Scorer<T>>(form, field("centre", {kAnySize}),
-                                     plan.attr("squares").cast<bool>(), std::move(decision),
-                                     pack_bound(plan.attr("bound")));
+  return std::make_shared<Scorer<T>>(
+      form, field("centre", {kAnySize}), plan.attr("squares").cast<bool>(), std::move(decision),
+      pack_bound(plan.attr("bound")), pack_python_front(plan.attr("front")));
 }
 
 // A packed plan as a Python callable. `unwrap` turns an X that is no array into what Rows takes,

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "form.hpp"
+#include "front.hpp"
 
 namespace gaussbayes {
 
@@ -48,5 +48,7 @@ struct UnknownForm : std::invalid_argument {
 // Packs a form's coefficients for the kernels.
 template <class T>
 FormPtr<T> pack_form(const Description& form);
+
+Front pack_front(const Description& front);
 
 }  // namespace gaussbayes

@@ -39,6 +39,17 @@ class TileLoader {
 extern template class TileLoader<float>;
 extern template class TileLoader<double>;
 
+// Fetches a tile of the rows from `row` on in every `steps` steps. If they are no stream that is
+// worth it, it keeps asking for `idle`, which should be in cache.
+template <class T>
+Lookahead look_past(const Matrix& x, Index row, Index steps, const void* idle) {
+  const Index stride = x.first_column.stride;
+  const bool is_stream = x.is_row_major() && stride > 0 && stride <= 2 * x.cols * x.col_stride;
+  if (!is_stream || row >= x.rows) return {reinterpret_cast<std::uintptr_t>(idle), 0};
+  return {reinterpret_cast<std::uintptr_t>(x.row(row)),
+          std::min(ceil_div(kTileRows<T> * stride, steps), Lookahead::kReach)};
+}
+
 // Follows the first d features of each tile by their squares.
 template <class T>
 void append_squares(const Block<T>& block, Index d) {

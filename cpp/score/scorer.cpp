@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "load.hpp"
-
 namespace gaussbayes {
 namespace {
 
@@ -32,16 +30,19 @@ std::pair<Index, Index> output_columns(const Request& request, Index classes) {
 
 template <class T>
 Scorer<T>::Scorer(FormPtr<T> form, Buffer<T> centre, bool squares, Decision<T> decision,
-                  std::optional<ErrorBound> bound)
+                  std::optional<ErrorBound> bound, std::optional<Front> front)
     : form_(std::move(form)),
       centre_(std::move(centre)),
       squares_(squares),
       decision_(std::move(decision)),
-      bound_(std::move(bound)) {
+      bound_(std::move(bound)),
+      front_(std::move(front)) {
   require(!bound_ || (std::is_same_v<T, float> && bound_->features() <= loaded_features()),
           "the error bound does not fit the plan");
   if (bound_ && form_->reads_in_place()) bound_->allow_in_place();
   require(!(squares && form_->reads_sparse()), "squares need dense rows");
+  require(!front_ || (front_->features() == centre_.size() && !form_->reads_sparse()),
+          "the front does not fit the plan");
   // Epilogues count classes in floating point.
   require(shape().classes <= Index{1} << 24, "too many classes");
   decision_.numbers = Buffer<T>(shape().classes);
@@ -50,8 +51,8 @@ Scorer<T>::Scorer(FormPtr<T> form, Buffer<T> centre, bool squares, Decision<T> d
 
 template <class T>
 void Scorer<T>::check(const Matrix& x, const Request& request) const {
-  const Index features = x.cols * (squares_ ? 2 : 1);
-  require(x.cols == centre_.size() && features == shape().features,
+  const Index features = centre_.size() * (squares_ ? 2 : 1);
+  require(x.cols == (front_ ? front_->columns() : centre_.size()) && features == shape().features,
           "X and the model differ in their number of features");
   require(x.is_sparse() == form_->reads_sparse(), "one of X and the form is sparse, and one not");
   require(output_columns(request, shape().classes) ==
@@ -63,7 +64,7 @@ template <class T>
 double Scorer<T>::cycles_per_row() const {
   const Index per_tile =
       shape().cycles + 8 * (loaded_features() + classes()) + decision_.costs.size();
-  return static_cast<double>(per_tile) / kTileRows<T>;
+  return static_cast<double>(per_tile) / kTileRows<T> + (front_ ? front_->cycles_per_row() : 0);
 }
 
 template <class T>
@@ -104,20 +105,8 @@ Demand Scorer<T>::demand(const Request& request) const {
 
 template <class T>
 bool Scorer<T>::reads_in_place(const Matrix& x) const {
-  return form_->reads_in_place() && x.has_rows_of<T>() && shape().features == x.cols &&
+  return !front_ && form_->reads_in_place() && x.has_rows_of<T>() && shape().features == x.cols &&
          (!bound_ || bound_->reads_in_place(x.cols));
-}
-
-template <class T>
-Lookahead Scorer<T>::look_past(const Matrix& x, Index row, Index block_rows, Index loading) const {
-  const Index stride = x.first_column.stride;
-  const bool is_stream = x.is_row_major() && stride > 0 && stride <= 2 * x.cols * x.col_stride;
-  if (!is_stream || reads_in_place(x) || row + block_rows >= x.rows) {
-    return {reinterpret_cast<std::uintptr_t>(centre_.data()), 0};
-  }
-  const Index steps = shape().steps + loading + classes() + (bound_ ? bound_->steps() : 0);
-  return {reinterpret_cast<std::uintptr_t>(x.row(row + block_rows)),
-          std::min(ceil_div(kTileRows<T> * stride, steps), Lookahead::kReach)};
 }
 
 template <class T>
@@ -136,8 +125,12 @@ class Scorer<T>::BlockWorker final : public Worker {
         memory_(block_rows_ / kTileRows<T> *
                     (scorer.entries_per_tile() - scorer.loaded_features() + features_) +
                 TileEpilogue<T>::scratch(scorer.classes())),
-        loader_(x, scorer.centre_.data(), block_rows_),
         epilogue_(scorer.decision_, request, failed, demand_.least_odds) {
+    if (scorer.front_) {
+      front_loader_.emplace(*scorer.front_, x, scorer.centre_.data(), block_rows_);
+    } else if (!in_place_) {
+      loader_.emplace(x, scorer.centre_.data(), block_rows_);
+    }
     if constexpr (std::is_same_v<T, float>) {
       if (scorer.bound_) certifier_.emplace(*scorer.bound_, scorer.decision_, request, failed);
     }
@@ -147,16 +140,14 @@ class Scorer<T>::BlockWorker final : public Worker {
     const Index tiles = block_rows_ / kTileRows<T>;
     const Tiles<T> rows{memory_.data(), features_}, scores{rows[tiles], scorer_.classes()};
     for (Index row = begin; row < end; row += block_rows_) {
-      Lookahead ahead = scorer_.look_past(x_, row, block_rows_, loader_.steps());
+      Lookahead ahead = lookahead(row);
       Block<T> block{&x_, row, std::min(block_rows_, end - row), rows, scores[tiles], &ahead};
       block.demand = &demand_;
       block.queue = queue;
-      if (in_place_) {
-        block.centre = scorer_.centre_.data();
-      } else {
-        loader_.load_block(block);
-      }
-      if (scorer_.squares_) append_squares(block, x_.cols);
+      if (in_place_) block.centre = scorer_.centre_.data();
+      if (loader_) loader_->load_block(block);
+      if (front_loader_) front_loader_->load_block(block);
+      if (scorer_.squares_) append_squares(block, scorer_.centre_.size());
       scorer_.form_->score(block, scores);
       if constexpr (std::is_same_v<T, float>) {
         if (certifier_ && certifier_->settle(block, scores)) continue;
@@ -166,6 +157,15 @@ class Scorer<T>::BlockWorker final : public Worker {
   }
 
  private:
+  // Fetches the block after this one, unless a front or the form reads the rows itself.
+  Lookahead lookahead(Index row) const {
+    const T* const idle = scorer_.centre_.data();
+    if (!loader_) return {reinterpret_cast<std::uintptr_t>(idle), 0};
+    const Index steps = scorer_.shape().steps + loader_->steps() + scorer_.classes() +
+                        (scorer_.bound_ ? scorer_.bound_->steps() : 0);
+    return look_past<T>(x_, row + block_rows_, steps, idle);
+  }
+
   const Scorer& scorer_;
   const Matrix& x_;
   const Demand demand_;
@@ -173,7 +173,9 @@ class Scorer<T>::BlockWorker final : public Worker {
   const bool in_place_;
   const Index features_;  // In a tile.
   Buffer<Lanes<T>> memory_;
-  TileLoader<T> loader_;
+  // One of the two, or neither if the form reads in place.
+  std::optional<TileLoader<T>> loader_;
+  std::optional<FrontLoader<T>> front_loader_;
   TileEpilogue<T> epilogue_;
   std::optional<Certifier> certifier_;
 };

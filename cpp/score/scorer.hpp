@@ -5,7 +5,7 @@
 
 #include "certifier.hpp"
 #include "epilogue.hpp"
-#include "form.hpp"
+#include "front.hpp"
 #include "stage.hpp"
 
 namespace gaussbayes {
@@ -15,9 +15,10 @@ class Scorer final : public Stage {
  public:
   // `centre`, one number per feature, is subtracted from every row before the form sees it.
   // With `squares`, the form sees those differences followed by their squares. With a `bound`,
-  // which is for float32, a row also fails if that error could spoil its answer.
+  // which is for float32, a row also fails if that error could spoil its answer. With a `front`,
+  // its features take the place of the rows.
   Scorer(FormPtr<T> form, Buffer<T> centre, bool squares, Decision<T> decision,
-         std::optional<ErrorBound> bound = {});
+         std::optional<ErrorBound> bound = {}, std::optional<Front> front = {});
 
   const Shape& shape() const { return form_->shape(); }
 
@@ -36,13 +37,13 @@ class Scorer final : public Stage {
   Index loaded_features() const { return form_->reads_sparse() ? 0 : shape().features; }
   Demand demand(const Request& request) const;
   Index entries_per_tile() const;
-  Lookahead look_past(const Matrix& x, Index row, Index block_rows, Index loading) const;
 
   FormPtr<T> form_;
   Buffer<T> centre_;
   bool squares_;
   Decision<T> decision_;
   std::optional<ErrorBound> bound_;
+  std::optional<Front> front_;
 };
 
 extern template class Scorer<float>;

@@ -114,17 +114,28 @@ def form_for_gaps(rng, K, d):
     return covariance.gap_form(means, pick(rng, list(Terms)[2 if m > 1 else 0 :]))
 
 
+def some_front(rng, q):
+    """Return a front of q features, and its number of columns."""
+    d, m = pick(rng, [q, int(rng.integers(1, 30))]), rng.integers(1, 17)
+    warp = forms.Warp(np.sort(rng.integers(0, 7, (d, m))) / 2, *rng.standard_normal((2, d, m)))
+    projection = None if d == q else rng.standard_normal((q, d))
+    return forms.Front(rng.standard_normal(d), pick(rng, [None, warp]), projection), d
+
+
 def scoring_call(rng):
     """Return a plan, and the arguments of a call of its scorer."""
     n, d, K = (int(rng.integers(1, most)) for most in (pick(rng, [4, 150]), 30, 12))
-    form, X = some_form(rng, K, d), some_rows(rng, n, d)
+    form, X, front = some_form(rng, K, d), some_rows(rng, n, d), None
     if rng.random() < 0.1:
         form = forms.SparseLinear(rng.standard_normal((d, K)), pick(rng, [np.nan, 0.5]))
         X = sparse.csr_array(rng.integers(0, 3, (n, d)))
     elif rng.random() < 0.15:
         cells = np.where(rng.random((n, d)) < rng.random((n, 1)), np.nan, rng.random((n, d)))
         form, X = form_for_gaps(rng, K, d), laid_out(rng, cells)
-    plan = Plan(form, np.zeros(d), rng.standard_normal(K))
+    elif rng.random() < 0.3:
+        front, columns = some_front(rng, d)
+        X = some_rows(rng, n, columns)
+    plan = Plan(form, np.zeros(d), rng.standard_normal(K), front=front)
     epilogue, k = pick(rng, [e for e in Epilogue if e != Epilogue.MARGIN or K == 2]), -(-K // 2)
     value_shape, label_shape = {
         Epilogue.LABELS: (None, n),

@@ -151,6 +151,42 @@ void check_forms(Index n, Index d, Index classes) {
               "table");
 }
 
+// The raw scores of the identity are the features of the front.
+template <class T>
+void check_front(Index n, Index d, Index q, Index pieces) {
+  const Numbers rows = random_numbers(n * d), centre = random_numbers(d);
+  const Numbers levels = random_numbers(d * pieces), slopes = random_numbers(d * pieces);
+  const Numbers projection = random_numbers(q * d);
+  Numbers knots = random_numbers(d * pieces), identity(q * q), found(n * q);
+  for (Index j = 0; j < d; ++j) {
+    knots[j * pieces] = rows[j];  // A cell that lies on a knot.
+    std::sort(knots.begin() + j * pieces, knots.begin() + (j + 1) * pieces);
+  }
+  for (Index i = 0; i < q; ++i) identity[i * q + i] = 1;
+  Front front(Buffer<double>::zeros(d),
+              Warp(d, pieces, knots.data(), levels.data(), slopes.data(), centre.data()),
+              std::make_shared<Linear<double>>(q, d, std::array{projection.data()}));
+  const Scorer<T> scorer(
+      std::make_shared<Linear<T>>(q, q, std::array<const double*, 1>{identity.data()}),
+      Buffer<T>::zeros(q), false, {Buffer<T>::zeros(q), 0, {}}, {}, std::move(front));
+  for (const bool by_column : {false, true}) {
+    const Stored<T> x(rows, n, d, by_column);
+    const Output values{reinterpret_cast<char*>(found.data()), q, 8 * q, 8, 8};
+    expect(scorer.run(x.matrix, {Epilogue::raw, values, {}, nullptr}, {3}).empty(), "no row fails");
+    for (Index at = 0; at < n * q; ++at) {
+      double expected = 0;
+      for (Index j = 0; j < d; ++j) {
+        const double cell = rows[at / q * d + j];
+        Index piece = (j + 1) * pieces - 1;
+        while (piece > j * pieces && cell < knots[piece]) --piece;
+        const double warped = levels[piece] + slopes[piece] * (cell - knots[piece]);
+        expected += projection[at % q * d + j] * (warped - centre[j]);
+      }
+      expect_near(found[at], expected, kTolerance<T>, "a feature behind a front");
+    }
+  }
+}
+
 template <class T>
 void check_shapes() {
   constexpr Index kPast = 2 * kTileRows<T> + 3;
@@ -161,6 +197,8 @@ void check_shapes() {
   }
   for (Index classes = 1; classes <= 27; ++classes) check_forms<T>(kPast, 5, classes);
   check_forms<T>(4 * kPast, 270, 2);  // Several spans and runs, on several threads.
+  for (Index n = 1; n <= kPast; ++n) check_front<T>(n, 1 + n % 11, 1 + n % 6, 1 + n % 16);
+  check_front<T>(10 * kPast, 270, 9, 16);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Packs the dense linear forms.
+// Packs the dense linear forms, and fronts, whose projection is one.
 #include "../forms/linear.hpp"
 #include "../description.hpp"
 #include "../forms/dot.hpp"
@@ -25,6 +25,24 @@ FormPtr<T> pack_linear(const Description& form) {
     }
   }
   return nullptr;
+}
+
+Front pack_front(const Description& front) {
+  const Field centre = front.array("centre", {kAnySize});
+  const Index d = centre.size;
+  FormPtr<double> projection;
+  if (front.has("projection")) {
+    const Field rows = front.array("projection", {kAnySize, d});
+    projection = std::make_shared<Linear<double>>(rows.shape[0], d, std::array{rows.data});
+  }
+  if (!front.has("warp")) return {Buffer<double>::copy_of(centre.data, d), {}, projection};
+  const auto warp = front.part("warp");
+  const Field knots = warp->array("knots", {d, kAnySize});
+  const Index pieces = knots.shape[1];
+  return {Buffer<double>::zeros(d),
+          Warp(d, pieces, knots.data, warp->array("levels", {d, pieces}).data,
+               warp->array("slopes", {d, pieces}).data, centre.data),
+          projection};
 }
 
 template FormPtr<float> pack_linear(const Description&);

@@ -24,7 +24,10 @@ class Sample(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Some rows, the float64 plan of the components that share them, and a point near each mean."""
+    """Some rows, the plan of the components that share them, and a point near each mean.
+
+    The plan is in float64, and has no front.
+    """
 
     rows: Array
     plan: Plan

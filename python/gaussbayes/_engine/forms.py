@@ -15,6 +15,8 @@ import math
 from dataclasses import dataclass
 from typing import TypeAlias
 
+import numpy as np
+
 from .._support import Array, Floats
 
 
@@ -302,6 +304,47 @@ class ErrorBound:
 
 
 @dataclass(frozen=True, eq=False)
+class Warp:
+    """A function for each column, of m straight pieces: ``level + slope * (x - knot)``.
+
+    The tables are (d, m), with m up to 16, and a column's knots ascend. A cell is on the last piece
+    whose knot it has reached, or else on the first.
+    """
+
+    knots: Floats
+    levels: Floats
+    slopes: Floats
+
+    def __call__(self, X: Floats) -> Floats:
+        d, m = self.knots.shape
+        pieces = np.zeros_like(X, np.int8)
+        for knots in np.ascontiguousarray(self.knots.T[1:]):
+            pieces += (knots <= X).view(np.int8)
+        at = pieces + m * np.arange(d)
+        return np.asarray(self.levels.take(at) + self.slopes.take(at) * (X - self.knots.take(at)))
+
+
+@dataclass(frozen=True, eq=False)
+class Front:
+    """The features ``projection @ (warp(x) - centre)`` of a row, where either step may be left out.
+
+    They are float64 under any plan, so a screen and its precise plan see the very same features.
+    """
+
+    centre: Floats  # (d,)
+    warp: Warp | None = None
+    projection: Floats | None = None  # (q, d)
+
+    def __call__(self, X: Floats) -> Floats:
+        cells = (self.warp(X) if self.warp else X) - self.centre
+        if self.projection is None:
+            return cells
+        # BLAS may skip a column that has no weight, and with it a NaN.
+        unused = cells[:, ~self.projection.any(axis=0)]
+        return np.asarray(cells @ self.projection.T + (unused * 0).sum(axis=1, keepdims=True))
+
+
+@dataclass(frozen=True, eq=False)
 class Plan:
     """A whole scoring model: ``log joint = offset - (form(x - centre) + bias) / 2``."""
 
@@ -316,6 +359,7 @@ class Plan:
     # A screen has both: it leaves the rows whose answer its error could spoil to the precise plan.
     bound: ErrorBound | None = None
     precise: Plan | None = None
+    front: Front | None = None  # Its features take the place of x.
 
 
 class Epilogue(enum.IntEnum):

@@ -438,7 +438,7 @@ class NumpyScorer:
         return np.concatenate(failed) if failed else None
 
     def _load(self, X: Rows) -> Floats:
-        rows = as_dense(X)
+        rows = self._plan.front(as_dense(X)) if self._plan.front else as_dense(X)
         if self._centre is not None:
             rows = rows - self._centre
         if not self._plan.squares:

@@ -1,4 +1,4 @@
-"""Plans made from plans: tempered, folded from components into classes, or pruned.
+"""Plans made from plans: tempered, folded into classes, behind a front, or pruned.
 
 A temperature goes into the coefficients where it can. The result is then a form of the same kind,
 which scores, screens and prunes as quickly as before.
@@ -14,7 +14,7 @@ import numpy as np
 from .._support import Array, Floats
 from . import forms
 from .backend import Backend
-from .forms import ErrorBound, Form, Plan, Triangular
+from .forms import ErrorBound, Form, Front, Plan, Triangular, Warp
 from .screens import ROUNDOFF
 
 
@@ -118,6 +118,18 @@ def part_of(plan: Plan, span: slice) -> Plan:
         case other:
             raise TypeError(f"not a form of distances: {type(other).__name__}")
     return Plan(form, plan.centre, plan.bias[span], plan.offset)
+
+
+def behind(front: Front, plan: Plan) -> Plan:
+    """Return the plan for whole rows, given one for the front's features and all its screens."""
+    return replace(plan, front=front, precise=plan.precise and behind(front, plan.precise))
+
+
+def log_jacobian(warp: Warp) -> Plan:
+    """Return the plan whose one raw score is the sum of the log slopes at a row's cells."""
+    d, steps = len(warp.knots), Warp(warp.knots, np.log(warp.slopes), np.zeros_like(warp.slopes))
+    total = Plan(forms.Linear(np.ones((1, d))), np.zeros(d), np.zeros(1))
+    return behind(Front(np.zeros(d), steps), total)
 
 
 _TRIAL_CLASSES, _TRIAL_ROWS = 12, 12
