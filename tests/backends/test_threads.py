@@ -1,6 +1,7 @@
 """Threads in real programs."""
 
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -8,11 +9,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import gaussbayes
 from gaussbayes import GaussianBayesClassifier
-from gaussbayes._engine.threads import thread_count
+from gaussbayes._engine.threads import BlasMap, thread_count
 from support import STRUCTURES, blobs, run_python
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -196,3 +197,14 @@ def test_ctrl_c_stops_a_long_call(backend):
         backend,
         timeout=60,
     )
+
+
+def test_workers_limit_a_blas_that_has_a_limit_for_each_thread(monkeypatch):
+    pools, sizes = ThreadpoolController().select(user_api="blas").lib_controllers, threading.local()
+    if not pools:
+        pytest.skip("threadpoolctl finds no BLAS")
+    for kind in set(map(type, pools)):  # As MKL behaves.
+        monkeypatch.setattr(kind, "get_num_threads", lambda _: getattr(sizes, "blas", 8))
+        monkeypatch.setattr(kind, "set_num_threads", lambda _, n: setattr(sizes, "blas", n))
+    assert BlasMap(2)(lambda _: pools[0].get_num_threads(), range(6)) == [1] * 6
+    assert pools[0].get_num_threads() == 8

@@ -65,9 +65,11 @@ class BlasMap:
         self._threads, self._pools = thread_count(n_jobs), ThreadpoolController()
 
     def __call__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        # The limit is the whole process's, and overlapping ones would restore it wrongly.
-        with turn_of(BlasMap), self._pools.limit(limits=1, user_api="blas"):
+        one_thread = functools.partial(self._pools.limit, limits=1, user_api="blas")
+        # OpenBLAS has one limit for the process, which overlapping calls would restore wrongly.
+        # MKL has one for each thread, so the workers set theirs too.
+        with turn_of(BlasMap), one_thread():
             if self._threads == 1 or len(items) == 1:
                 return list(map(function, items))
-            with ThreadPoolExecutor(self._threads) as pool:
+            with ThreadPoolExecutor(self._threads, initializer=one_thread) as pool:
                 return list(pool.map(function, items))
