@@ -48,3 +48,14 @@ def test_pooling_shrinkage_and_additions_stay_as_fitted(engine, structure):
             for k in range(3)
         ]
         assert_allclose(found[i], softmax((densities + np.log(priors)) / 2), rtol=1e-9)
+
+
+@pytest.mark.parametrize("structure", ["full", "shared", "naive"])
+def test_whole_chunks_of_rows_that_were_never_in_the_fit(backend, structure):
+    X, y = blobs(200, 30)
+    gappy = np.tile(X, (2, 1))
+    gappy[:, 0] = np.nan
+    arguments = {"backend": backend, "missing": "marginalize", **STRUCTURES[structure]}
+    model = GaussianBayesClassifier(**arguments).fit(X, y)
+    found = model.leave_one_out(np.vstack([gappy, X]), np.tile(y, 3))
+    assert_allclose(found, np.vstack([model.predict_proba(gappy), model.leave_one_out(X, y)]))

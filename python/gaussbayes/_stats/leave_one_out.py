@@ -89,10 +89,10 @@ def leave_one_out(
 
     posteriors = new_result((len(sample.codes), len(n)), np.float64)
     for span in spans(len(posteriors), max(_CHUNK_CELLS // sum(means.shape), _FEWEST_ROWS)):
-        rows, own, fitted = as_dense(sample.X[span]), sample.codes[span], slice(None)
-        if (has_gaps := own < 0).any():
-            posteriors[span][has_gaps], fitted = ordinary(rows[has_gaps]), ~has_gaps
-        rows, own = rows[fitted], own[fitted]
+        rows, own = as_dense(sample.X[span]), sample.codes[span]
+        if not (fitted := own >= 0).all():
+            posteriors[span][~fitted] = ordinary(rows[~fitted])
+            rows, own = rows[fitted], own[fitted]
         out = _LeftOut(rows, own, rows - means[own], (n / np.maximum(n - 1, 1))[own])
         removed = out.stretches * np.einsum("ij,ij->i", out.residuals, out.residuals)
         if (is_all := removed >= most_removed[own]).any():
