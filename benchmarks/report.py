@@ -81,8 +81,8 @@ def _table(title, rows):
         texts[name] |= {column: duration(row[column]) for column in contenders if column in row}
         texts[name] |= {key: rounded(ratio) for key, ratio in _ratios(row, contenders).items()}
         texts[name] |= {column: cell for column, cell in row.items() if isinstance(cell, str)}
-    if len(contenders) > 1 and len(rows) > 2:
-        texts["Geometric mean"] = _means(rows.values(), contenders)
+    if len(rows) > 2 and len(means := _means(rows.values(), contenders)) > 1:
+        texts["Geometric mean"] = means
     return _markdown(title, texts)
 
 
