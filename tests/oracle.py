@@ -1,7 +1,34 @@
 """A slow textbook Gaussian classifier. It shares no code with the package."""
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.special import logsumexp
+
+
+def h(x):
+    return np.clip(2 - x / 1e-6, 0, 1)
+
+
+def with_columns_widened(covariances, P, means):
+    widened = [C.copy() for C in covariances]
+    for j in np.flatnonzero(np.diag(P)):
+        absent = np.array([h(C[j, j] / P[j, j]) for C in covariances])
+        for k in np.flatnonzero(absent):
+            g = (means[k, j] - means[absent > 0, j]) ** 2 / (64 * P[j, j])
+            least = absent[k] * P[j, j] * g[g >= 1e-6].min(initial=1)
+            widened[k][j, j] = max(widened[k][j, j], least)
+    return widened
+
+
+def with_combinations_widened(C, f, P, r):
+    B = P + np.diag(r)
+    e, V = eigh(C + 4e-6 * np.diag(r), B)
+    return C + np.clip(f / len(C) - 1, 0, 1) * (B @ V * h(e)) @ (B @ V).T
+
+
+def default_shrinkage(P, f):
+    d, q = len(P), (P**2 / np.outer(np.diag(P), np.diag(P))).sum()
+    return np.clip((6 - f / d) / 3, 0, 1) * min(1, (q + d * d) / ((f + 1) * max(q - d, 1e-300)))
 
 
 class Oracle:
@@ -17,8 +44,8 @@ class Oracle:
         priors=None,
         ridge="auto",
         unbiased=False,
-        pooling=0.0,
-        shrinkage=0.0,
+        pooling="auto",
+        shrinkage="auto",
         shrinkage_target="diagonal",
     ):
         X, y = np.asarray(X, dtype=float), np.asarray(y)
@@ -36,10 +63,26 @@ class Oracle:
         pooled = sum(scatters) / (counts.sum() - unbiased * len(counts))
         automatic = isinstance(ridge, str)
         r = 1e-6 * np.diag(pooled) if automatic else np.broadcast_to(ridge, d)
+        own = [M / (n - unbiased) for M, n in zip(scatters, counts, strict=True)]
+        poolings = np.full(len(own), 0.0 if pooling == "auto" else pooling)
+        if automatic and pooling == shrinkage == "auto":
+            f = np.array([max(w[m].sum(), np.count_nonzero(w[m])) - 1 for m in members])
+            if not spherical:
+                own = with_columns_widened(own, pooled, self.means)
+            if diagonal or spherical:
+                ample = 40 / d if spherical else 40
+            else:
+                own = [with_combinations_widened(*c, pooled, r) for c in zip(own, f, strict=True)]
+                ample, shrinkage = (
+                    max(4 * d + 6, d * (d + 1) / 6),
+                    default_shrinkage(pooled, f.sum()),
+                )
+            poolings, shrinkage_target = np.maximum(0, 1 - f / ample) ** 2, "diagonal"
+        self.poolings = poolings
+        self.shrinkage = shrinkage = 0.0 if shrinkage in ("auto", None) else shrinkage
         self.covs = []
-        for scatter, count in zip(scatters, counts, strict=True):
-            S = pooled if shared_cov else scatter / (count - unbiased)
-            S = (1 - pooling) * S + pooling * pooled
+        for C, share in zip(own, poolings, strict=True):
+            S = pooled if shared_cov else (1 - share) * C + share * pooled
             sphere = np.trace(S) / d * np.eye(d)
             target = sphere if shrinkage_target == "spherical" else np.diag(np.diag(S))
             S = (1 - shrinkage) * S + shrinkage * target

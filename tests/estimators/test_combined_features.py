@@ -75,7 +75,7 @@ def test_the_warnings_of_a_fit_are_not_repeated(kind, tmp_path):
     X, y = heavy_tailed(0)
     X[:, 0] = (np.arange(len(y)) % 20 == 0) & (y > 0)
     with pytest.warns(UserWarning, match="constant in class 0"):
-        model = kind().fit(X, y)
+        model = kind(pooling=0).fit(X, y)
     model.save(tmp_path / "model")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -85,6 +85,6 @@ def test_the_warnings_of_a_fit_are_not_repeated(kind, tmp_path):
     assert not caught
     with pytest.warns(UserWarning, match="constant in class 0"):
         model.refit(ridge=1e-9)
-    unsolved = pickle.loads(pickle.dumps(kind().partial_fit(X, y)))
+    unsolved = pickle.loads(pickle.dumps(kind(pooling=0).partial_fit(X, y)))
     with pytest.warns(UserWarning, match="constant in class 0"):
         unsolved.predict(X)

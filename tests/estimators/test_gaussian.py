@@ -35,7 +35,7 @@ def new(backend):
         ({"ridge": [1, 2]}, "each of the 4 features"),
         ({"ridge": None}, "ridge must be"),
         ({"pooling": 1.5}, "pooling must be"),
-        ({"shrinkage": "auto"}, "'oas', 'ledoit_wolf'"),
+        ({"shrinkage": "best"}, "'oas', 'ledoit_wolf'"),
         ({"shrinkage": np.nan}, "shrinkage must be"),
         ({"shrinkage_target": "identity"}, "shrinkage_target must be"),
         ({"singular": "ignore"}, "singular must be"),
@@ -201,8 +201,11 @@ class TestEachStructure:
         model, oracle = new(**structure).fit(rows, labels), Oracle(rows, labels, **structure)
         expected = oracle.log_joint(rows)
         if structure.get("shared_cov"):
-            slopes = np.linalg.solve(oracle.covs[0], oracle.means.T).T
-            expected = rows @ slopes.T - (slopes * oracle.means).sum(1) / 2 + np.log(oracle.priors)
+            centre = oracle.priors @ oracle.means
+            offsets = oracle.means - centre
+            slopes = np.linalg.solve(oracle.covs[0], offsets.T).T
+            expected = (rows - centre) @ slopes.T - (slopes * offsets).sum(1) / 2
+            expected += np.log(oracle.priors)
         expected = expected[:, 1] - expected[:, 0] if K == 2 else expected
         assert_allclose(model.decision_function(rows), expected, rtol=1e-9, atol=1e-12)
         assert hasattr(model, "coef_") == bool(structure.get("shared_cov"))
@@ -347,6 +350,7 @@ class TestLeaveOneOut:
     def test_with_a_constant_column_and_classes_without_spread_or_rows(self, new, structure):
         rows = np.column_stack([np.vstack([X[:60], np.ones((3, 4))]), np.full(63, 0.1)])
         labels = np.r_[y[:60], 3, 3, 3]
+        structure = {"pooling": 0, **structure}
         model = new(**structure).partial_fit(rows, labels, classes=range(5))
         posteriors = model.leave_one_out(rows, labels)
         for i in (0, 1, 2, 62):

@@ -25,12 +25,24 @@ class TestPriorsInASeries:
         priors = pd.Series(np.repeat(classes, [2, 1, 7])).value_counts(normalize=True)
         assert_allclose(cls(priors=priors).fit(X, np.array(classes)[y]).priors_, [0.2, 0.1, 0.7])
 
-    def test_an_index_that_counts_or_names_no_class_is_a_sequence(self, cls):
+    def test_an_index_that_counts_is_a_sequence_and_one_that_names_no_class_is_refused(self, cls):
         priors = pd.Series([0.2, 0.1, 0.7])
         assert_allclose(cls(priors=priors).fit(X, y + 1).priors_, priors)
-        with pytest.warns(UserWarning, match="matched by position"):
-            model = cls(priors=priors.set_axis(list("zyx"))).fit(X, y + 1)
-        assert_allclose(model.priors_, priors)
+        with pytest.raises(ValueError, match="An array goes by position"):
+            cls(priors=priors.set_axis(list("zyx"))).fit(X, y + 1)
+
+    def test_a_ridge_goes_by_the_names_of_the_columns(self, cls):
+        ridge = pd.Series([9.0, 0, 0, 0], list("sqrp"))
+        expected = cls(ridge=[0, 0, 0, 9.0]).fit(FRAME, y).predict_proba(FRAME)
+        assert_allclose(cls(ridge=ridge).fit(FRAME, y).predict_proba(FRAME), expected)
+        with pytest.raises(ValueError, match="ridge is labelled"):
+            cls(ridge=ridge.rename({"s": "t"})).fit(FRAME, y)
+
+    @pytest.mark.parametrize("change", [{"priors": [0.1, 0.1, 0.8]}, {"costs": 9 - np.tri(3) * 9}])
+    def test_an_argument_that_is_set_takes_effect(self, cls, change):
+        model, expected = cls().fit(X, y), cls(**change).fit(X, y).predict(X)
+        assert (model.predict(X) != expected).any()
+        assert_array_equal(model.set_params(**change).predict(X), expected)
 
     def test_other_labels(self, cls):
         with pytest.raises(ValueError, match=r"no entry for the classes \['c'\]"):
@@ -42,7 +54,7 @@ def test_costs_in_a_frame_are_read_by_label():
     expected = np.array(list("abc"))[(Oracle(X, y).proba(X) @ costs.to_numpy()).argmin(axis=1)]
     model = GaussianBayesClassifier(costs=costs.loc[list("cab"), list("bac")])
     assert_array_equal(model.fit(X, NAMES).predict(X), expected)
-    with pytest.raises(ValueError, match="has to name each of the classes"):
+    with pytest.raises(ValueError, match="has to name each of"):
         model.fit(X, np.array(list("abC"))[y])
 
 
@@ -96,9 +108,9 @@ def test_the_wrong_container_is_named(cls):
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: GaussianBayesClassifier().fit(X[:9], y[:9]),
-        lambda: GaussianBayesClassifier().partial_fit(X[:9], y[:9]).predict(X),
-        lambda: GaussianBayesClassifier().partial_fit(X[:9], y[:9]).covs_,
+        lambda: GaussianBayesClassifier(pooling=0).fit(X[:9], y[:9]),
+        lambda: GaussianBayesClassifier(pooling=0).partial_fit(X[:9], y[:9]).predict(X),
+        lambda: GaussianBayesClassifier(pooling=0).partial_fit(X[:9], y[:9]).covs_,
         lambda: GaussianNB().fit(FRAME, y).predict(X),
         lambda: MixedNB(ridge=0).partial_fit(y[:, None], y).predict(y[:, None]),
         lambda: CategoricalNB().fit([[0], [1]], [0, 1]).predict_proba([[0.5]]),

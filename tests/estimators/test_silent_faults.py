@@ -38,17 +38,21 @@ def test_labelled_priors_and_costs_in_a_wrapper_that_renumbers():
     for name, value in ("priors", priors), ("costs", costs):
         model = GaussianBayesClassifier(**{name: value})
         model.fit(X, LETTERS[y])
-        with pytest.warns(UserWarning, match=rf"{name} is labelled \['c', 'a', 'b'\]"):
+        with pytest.raises(ValueError, match=f"{name} .* VotingClassifier"):
             VotingClassifier([("one", model)]).fit(X, LETTERS[y])
 
 
 @pytest.mark.parametrize("name", ALL)
-def test_priors_that_go_by_position_warn_unless_their_labels_agree(name):
-    argument = "class_prior" if name in ("BernoulliNB", "CategoricalNB") else "priors"
-    for index in LETTERS, None:
-        new(name, **{argument: pd.Series([0.5, 0.3, 0.2], index)}).fit(X, LETTERS[y])
-    with pytest.warns(UserWarning, match="matched by position"):
-        new(name, **{argument: pd.Series([0.5, 0.3, 0.2], list("xyz"))}).fit(X, LETTERS[y])
+def test_labelled_priors_go_by_label_or_are_refused(name):
+    def fitted(priors):
+        argument = "class_prior" if name in ("BernoulliNB", "CategoricalNB") else "priors"
+        return new(name, **{argument: priors}).fit(X, LETTERS[y])
+
+    expected = fitted([0.5, 0.3, 0.2]).predict_proba(X)
+    for priors in pd.Series([0.2, 0.5, 0.3], list("cab")), pd.Series([0.5, 0.3, 0.2]):
+        assert_array_equal(fitted(priors).predict_proba(X), expected)
+    with pytest.raises(ValueError, match="An array goes by position"):
+        fitted(pd.Series([0.5, 0.3, 0.2], list("xyz")))
 
 
 @pytest.mark.parametrize(
@@ -57,9 +61,8 @@ def test_priors_that_go_by_position_warn_unless_their_labels_agree(name):
 )
 def test_a_series_for_each_feature_in_another_order(name, argument):
     frame, values = pd.DataFrame(X, columns=LETTERS), pd.Series([0.1, 0.2, 0.3], LETTERS)
-    new(name, **{argument: values}).fit(frame, y)
-    with pytest.warns(UserWarning, match=f"{argument} is labelled"):
-        new(name, **{argument: values[::-1]}).fit(frame, y)
+    one, other = (new(name, **{argument: v}).fit(frame, y) for v in (values.values, values[::-1]))
+    assert_array_equal(one.predict_proba(frame), other.predict_proba(frame))
 
 
 @pytest.mark.parametrize("labels", [[0, 1, 2], [450.5, 550.5, 650.5], [2019, 2020, 2021]])
@@ -94,10 +97,10 @@ def test_any_label_is_a_name_unless_the_labels_merely_count():
 # A column that is constant in one class.
 
 NARROW = [
-    GaussianBayesClassifier(),
-    GaussianBayesClassifier(diagonal=True),
+    GaussianBayesClassifier(pooling=0),
+    GaussianBayesClassifier(diagonal=True, pooling=0),
     GaussianNB(),
-    MixedNB(),
+    MixedNB(pooling=0),
 ]
 
 
@@ -111,7 +114,7 @@ def rare(codes):
 
 
 @pytest.mark.parametrize("model", NARROW, ids=repr)
-def test_a_rare_flag_is_named(model, backend):
+def test_a_rare_flag_is_named_where_the_textbook_estimate_is_asked_for(model, backend):
     frame, codes = with_flag(rare)
     model = type(model)(**{**model.get_params(), "backend": backend})
     with pytest.warns(UserWarning, match="Column 'flag' of X is constant in class 0"):
@@ -126,14 +129,6 @@ def test_a_rare_flag_is_named(model, backend):
 def test_a_flag_that_separates_a_class_decides_in_silence(model):
     frame, codes = with_flag(lambda codes: codes == 1)
     assert_array_equal(model.fit(frame, codes).predict(frame) == 1, codes == 1)
-
-
-def test_the_remedy_for_a_rare_flag_works():
-    frame, codes = with_flag(rare)
-    without = GaussianBayesClassifier().fit(frame[LETTERS], codes).score(frame[LETTERS], codes)
-    assert (
-        GaussianBayesClassifier(pooling=0.1).fit(frame, codes).score(frame, codes) > without - 0.1
-    )
 
 
 # Masks.

@@ -125,12 +125,15 @@ def test_no_unit_offset_or_container_changes_an_answer(new, name):
 
 @pytest.mark.parametrize("unbiased", [False, True])
 def test_a_diagonal_model_has_the_moments_of_each_column(new, unbiased):
-    model = new("naive", unbiased=unbiased).fit(X, y)
+    model = new("naive", unbiased=unbiased, pooling=0).fit(X, y)
     for k in range(3):
         assert_allclose(model.means_[k], np.nanmean(X[y == k], axis=0))
         assert_allclose(model.vars_[k], np.nanvar(X[y == k], axis=0, ddof=unbiased))
-    mixed = MixedNB(unbiased=unbiased).fit(X, y)
+    mixed = MixedNB(unbiased=unbiased, pooling=0).fit(X, y)
     assert_allclose(model.predict_proba(X), mixed.predict_proba(X))
+    # Their pooled variances weigh the classes by rows and by cells.
+    by_default = (each.refit(pooling="auto").predict_proba(X) for each in (model, mixed))
+    assert_allclose(*by_default, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", INDEPENDENT)
@@ -195,7 +198,7 @@ def test_a_row_with_no_cells_counts_in_the_priors_alone(new, name):
 def test_a_class_borrows_the_columns_that_it_never_observes(new, name, columns):
     rows = X.copy()
     rows[np.ix_(y == 0, columns)] = np.nan
-    model = new(name).fit(rows, y)
+    model = new(name, pooling=0).fit(rows, y)
     assert_allclose(model.means_[0, columns], np.nanmean(rows[:, columns], axis=0))
     if name != "shared":
         within = np.vstack([rows[y == k] - np.nanmean(rows[y == k], axis=0) for k in (1, 2)])
@@ -235,7 +238,7 @@ def test_infinity_is_named(new, name):
 def test_it_warns_unless_it_settles(new, monkeypatch):
     monkeypatch.setattr(em, "_MOST_STEPS", 2)
     with pytest.warns(UserWarning, match="EM has not settled"):
-        new().fit(X, y)
+        new(pooling=0).fit(X, y)
 
 
 @pytest.mark.parametrize("name", ["full", "shared", "naive"])
@@ -269,17 +272,27 @@ def test_rows_are_completed_a_slab_at_a_time(monkeypatch):
     assert_same(model, at_once, 1e-10)
 
 
-def test_the_warning_of_dropped_rows_names_lost_classes_and_suggests_it(new):
-    rows, labels = COMPLETE.copy(), np.array(["a", "b", "c"])[y]
-    rows[y == 1, 0] = np.nan
-    advice = "50 of the .* That is every row of class 'b'. .*missing='em'"
-    with pytest.warns(UserWarning, match=advice):
-        new(missing="marginalize").fit(rows, labels)
-    model = new(missing="marginalize").fit(rows[y == 0], labels[y == 0])
-    with pytest.warns(UserWarning, match=advice):
-        model.partial_fit(rows[y > 0], labels[y > 0])
-    with pytest.warns(UserWarning, match=r"of the fit\. Use"):
-        model.fit(COMPLETE, labels).partial_fit(rows, labels)
+@pytest.mark.parametrize("name", STRUCTURES)
+def test_marginalize_uses_every_cell_unless_each_class_loses_few_rows(new, name):
+    one_class = np.where((y == 1)[:, None] & (np.arange(5) == 0), np.nan, COMPLETE)
+    for rows in X, one_class:
+        expected = new(name).fit(rows, y).predict_proba(COMPLETE)
+        model, stream = new(name, missing="marginalize"), new(name, missing="marginalize")
+        assert_allclose(model.fit(rows, y).predict_proba(COMPLETE), expected)
+        for part in np.array_split(np.arange(len(y)), 7):
+            stream = pickle.loads(pickle.dumps(stream.partial_fit(rows[part], y[part])))
+        if name in ("full", "shared"):
+            with pytest.raises(ValueError, match="more than some class can do without"):
+                stream.predict(COMPLETE)
+        else:
+            assert_allclose(stream.predict_proba(COMPLETE), expected)
+
+
+def test_a_stream_may_start_with_many_gaps_if_they_end_up_few(new):
+    model = new(missing="marginalize").partial_fit(np.full((3, 5), np.nan), [0, 1, 2])
+    with pytest.warns(UserWarning, match=f"3 of the {len(y) + 3} rows"):
+        found = model.partial_fit(COMPLETE, y).predict_proba(COMPLETE)
+    assert_allclose(found, new().fit(COMPLETE, y).predict_proba(COMPLETE))
 
 
 @pytest.mark.parametrize(("share", "least"), [(0.1, 0.845), (0.2, 0.835)])

@@ -86,12 +86,12 @@ def test_every_method_needs_no_marginal_model(engine, no_marginals, structure, d
     S, varies = model.covs_[0], np.arange(d) != 2
     for row, scores in zip(rows, model.decision_function(rows), strict=True):
         seen = varies & ~np.isnan(row)
-        means = model.means_[:, seen]
+        centre = model.priors_ @ model.means_
+        means, cells = (model.means_ - centre)[:, seen], (row - centre)[seen]
         slopes = np.linalg.solve(S[np.ix_(seen, seen)], means.T).T
-        expected = (slopes * (row[seen] - means / 2)).sum(axis=1) + np.log(model.priors_)
+        expected = (slopes * (cells - means / 2)).sum(axis=1) + np.log(model.priors_)
         assert_allclose(scores, expected, 1e-10, 1e-10)
         if hasattr(model, "transform") and K > 1:
-            centre = model.priors_ @ model.means_
             pull = np.linalg.solve(S[np.ix_(seen, seen)], (row - centre)[seen])
             filled = centre + S[:, seen] @ pull
             assert_allclose(model.transform([row]), model.transform([filled]), 1e-10, 1e-10)

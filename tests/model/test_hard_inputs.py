@@ -49,11 +49,12 @@ def test_a_redundant_column(new, structure, extra):
 @pytest.mark.parametrize("structure", ["full", "shared"])
 def test_fewer_rows_than_features(new):
     wide, labels = blobs(20, 200)
-    with pytest.warns(UserWarning, match="shrinkage") as caught:
-        model = new().fit(wide, labels)
+    with pytest.warns(UserWarning, match="too few rows") as caught:
+        model = new(pooling=0).fit(wide, labels)
     assert len(caught) == 1
     assert_allclose(model.predict_proba(wide + 0.1).sum(axis=1), 1)
     new(shrinkage="oas").fit(wide, labels)
+    new().fit(wide, labels)
 
 
 def test_a_constant_column_is_ignored(new):
@@ -147,9 +148,8 @@ def test_costs_in_any_unit(new, structure, unit):
 
 
 def test_a_column_whose_variance_underflows(new):
-    with pytest.warns(UserWarning, match="underflows in column 4"):
-        model = new().fit(with_column(1e-200 * (X[:, 0] + y)), y)
-    assert_allclose(model.predict_proba(with_column(0.0)), new().fit(X, y).predict_proba(X))
+    with pytest.raises(ValueError, match=r"Column 4 .* underflows"):
+        new().fit(with_column(1e-200 * (X[:, 0] + y)), y)
 
 
 @pytest.mark.parametrize("structure", ["full", "shared"])

@@ -172,7 +172,7 @@ def test_options_combine(new, data, structure, dtype, pinv, as_frame, seed):
         **structure,
     )
 
-    oracle = Oracle(X, y, priors=priors, **structure)
+    oracle = Oracle(X, y, priors=priors, pooling=0, **structure)
     distances, log_density = oracle.mahalanobis(queries), oracle.log_density(queries)
     if rank:  # The means move onto the first Fisher direction.
         centre, S = priors @ oracle.means, oracle.covs[0]

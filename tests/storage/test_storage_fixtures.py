@@ -35,7 +35,10 @@ def test_a_stored_model_gives_its_old_answers(case, suffix, backend, monkeypatch
     if case.stem != "search" or suffix == ".pickle":  # Its file holds the model that it chose.
         assert type(model) is getattr(gaussbayes, expected["estimator"])
     for name, value in expected.get("attributes", {}).items():
-        np.testing.assert_allclose(getattr(model, name), value, 1e-9, 1e-12, err_msg=name)
+        found = getattr(model, name)
+        if name in ("coef_", "intercept_") and hasattr(model, "refit"):  # They are centred now.
+            found, value = np.diff(found, axis=0), np.diff(value, axis=0)
+        np.testing.assert_allclose(found, value, 1e-9, 1e-12, err_msg=name)
     assert model.backend_ == backend
     assert model.predict(X).tolist() == expected["predict"]
     np.testing.assert_allclose(model.predict_proba(X), expected["predict_proba"], rtol=1e-9)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from .._support import (
     cached,
     chunks,
     class_names,
-    listed,
     new_result,
     public,
     require_memory,
@@ -35,6 +34,11 @@ from .base import Model
 NAN_ADVICE = "Fit or refit with missing='marginalize' to use the observed features of such rows."
 # Beyond this squared distance, rounding it costs more than about 1e-10 of a log-probability.
 _REMOTE = 1e6
+
+
+def warn_of_rows_left_out(count: float, n: float) -> None:
+    """Tell of the few rows that were left out for their gaps."""
+    warn(f"{count:.0f} of the {n:.0f} rows have missing values and are left out of the fit.")
 
 
 @public
@@ -59,6 +63,9 @@ class DensityModel(Model):
         }
     )
 
+    #: What ``pooling="auto"`` is beside other regularisation, and the least for a component.
+    usual_pooling: ClassVar[float] = 0.0
+
     fourth_powers: FourthPowers | None = None
     from_rows: bool = True  # False if the parameters were given, and the weights mean nothing.
 
@@ -66,7 +73,8 @@ class DensityModel(Model):
     def settings(self) -> Settings:
         """The arguments that shape the estimate, checked."""
         arguments = {**self.arguments, **self.ordered}
-        return Settings.from_arguments(arguments, self.schema)
+        settings = Settings.from_arguments(arguments, self.schema, self.usual_pooling)
+        return settings if self.from_rows else replace(settings, automatic=False)
 
     def _in_order(self) -> dict[str, Any]:
         check_choice("dtype", self.arguments["dtype"], "auto", "float32", "float64")
@@ -88,23 +96,6 @@ class DensityModel(Model):
         if np.isinf(self.backend.survey_columns(sample.X)[:2]).any():
             require_finite(sample.X, allow_nan=True)
         return sample._replace(codes=np.where(gaps, np.int32(-1), sample.codes))
-
-    def _usable(self, sample: Sample, classes: Array, advice: str = "") -> Sample:
-        """Return the `complete_rows`, with a warning if those are not all."""
-        kept = self.complete_rows(sample)
-        if kept is not sample:
-            count, n = np.count_nonzero(kept.codes < 0), len(kept.codes)
-            problem = f"{count} of the {n} rows have missing values and are left out of the fit."
-            had, has = (
-                np.bincount(s.codes + 1, s.weights, len(classes) + 1)[1:] for s in (sample, kept)
-            )
-            lost = classes[(had > 0) & (has == 0)]
-            if self.statistics is not None:
-                lost = lost[~np.isin(lost, self.schema.classes[self.class_weights > 0])]
-            if len(lost):
-                problem += f" That is every row of {listed(class_names(lost))}."
-            warn(f"{problem} {advice}".rstrip())
-        return kept
 
     # What the two families differ in.
 

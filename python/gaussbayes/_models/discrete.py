@@ -15,7 +15,7 @@ from .._engine.backend import Backend, Sample
 from .._engine.forms import Binarized, Form, Linear, Plan, SparseLinear
 from .._engine.rows import BadRowError, Rows, as_dense, is_sparse, require_finite
 from .._engine.running import Job, PlanRunner, Runner
-from .._stats.arguments import as_numbers, log_of, warn_of_ignored_labels
+from .._stats.arguments import as_numbers, by_label, log_of
 from .._stats.counts import (
     LOG_NEARLY_ZERO,
     Counts,
@@ -112,13 +112,17 @@ class DiscreteModel(TwinModel):
         return Stated(values, {n: "int64" if n == "n_categories_" else "float64" for n in names})
 
     def _given_alpha(self) -> Floats:
-        alpha, d = as_numbers(self.arguments["alpha"], "alpha"), self.schema.n_features
+        alpha, d = (
+            as_numbers(
+                by_label(self.arguments["alpha"], "alpha", self.schema.feature_names), "alpha"
+            ),
+            self.schema.n_features,
+        )
         if alpha.shape not in ((), (d,)):
             raise ValueError(
                 "When alpha is an array, it should contains `n_features`. "
                 f"Got {alpha.size} elements instead of {d}."
             )
-        warn_of_ignored_labels(self.arguments["alpha"], "alpha", self.schema.feature_names)
         if alpha.min() < 0:
             raise ValueError("All values in alpha must be greater than 0, or equal to it.")
         if not self.arguments["force_alpha"] and alpha.min() < _LEAST_UNFORCED_ALPHA:

@@ -19,20 +19,26 @@ from .._stats.em import expected_moments
 from .._stats.estimate import FourthPowers, fourth_powers
 from .._stats.leave_one_out import leave_one_out, no_closed_form
 from .._stats.moments import Moments, can_reduce
-from .._stats.observed import ColumnMoments, ObservedMoments
-from .._support import Array, cached, class_names
-from .density import NAN_ADVICE, DensityModel
+from .._stats.observed import ColumnMoments, ObservedMoments, SiftedMoments, loses_few
+from .._support import Array, Floats, cached, class_names
+from .density import NAN_ADVICE, DensityModel, warn_of_rows_left_out
 
-_EM_ADVICE = "Use missing='em' to fit from their other cells."
 _EM_NEEDS_FIT = (
-    "With missing='em', a full or shared covariance is estimated from all the rows with gaps at "
+    "With missing values, a full or shared covariance is estimated from all the rows with gaps at "
     "once, so it needs fit, and cannot be updated or merged. A diagonal or spherical model can."
 )
 
 
+def _complete(statistics: Moments | SiftedMoments) -> Moments:
+    return statistics.complete if isinstance(statistics, SiftedMoments) else statistics
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class GaussianModel(DensityModel):
-    """Its statistics are `Moments`, or for independent features with gaps `ObservedMoments`."""
+    """Its statistics are `Moments`, unless some rows had gaps.
+
+    Those are then `SiftedMoments`, or with ``missing="em"`` and no correlations `ObservedMoments`.
+    """
 
     estimator = "GaussianBayesClassifier"
     methods = DensityModel.methods | {
@@ -63,9 +69,28 @@ class GaussianModel(DensityModel):
 
     @cached
     def moments(self) -> Moments:
-        if isinstance(self.statistics, ObservedMoments):
-            return self.statistics.completed(self.settings).moments
-        return self.statistics
+        statistics = self.statistics
+        if isinstance(statistics, SiftedMoments):
+            left_out, complete = statistics.others.counts.sum(), statistics.complete
+            if statistics.others_are_few:
+                if self.warns:
+                    warn_of_rows_left_out(left_out, left_out + complete.counts.sum())
+                return complete
+            if self.kind != "diagonal":
+                raise ValueError(
+                    f"{left_out:.0f} of the {left_out + complete.counts.sum():.0f} rows have "
+                    "missing values, which is more than some class can do without. Only fit can "
+                    "learn correlations from their other cells, and missing='em' asks for that. "
+                    "With diagonal=True, batches can too."
+                )
+            statistics = statistics.of_every_cell(self.backend)
+        if isinstance(statistics, ObservedMoments):
+            return statistics.completed(self.settings).moments
+        return statistics
+
+    @property
+    def class_weights(self) -> Floats:
+        return self.moments.weights
 
     def checked(self) -> Self:
         settings = super().checked().settings
@@ -92,37 +117,40 @@ class GaussianModel(DensityModel):
 
     # Learning.
 
-    def _gaps_to_fit(self, sample: Sample) -> Array | None:
-        """Return which rows have gaps, if some do and they are to be used."""
-        if self.settings.missing == "em" and (gaps := self.backend.find_gaps(sample.X)).any():
-            return gaps
-        return None
-
-    def _summarise(self, sample: Sample, classes: Array) -> Moments | ObservedMoments:
-        if self._gaps_to_fit(sample) is None:
-            kind = self.kind if self.statistics is None else self.statistics.kind
-            usable = self._usable(sample, classes, _EM_ADVICE)
-            return Moments.of(self.backend, usable, kind, NAN_ADVICE)
-        if self.kind != "diagonal":
-            raise ValueError(_EM_NEEDS_FIT)
-        return ObservedMoments.of(self.backend, sample)
+    def _summarise(self, sample: Sample, classes: Array) -> Any:
+        backend, complete = self.backend, self.complete_rows(sample)
+        if complete is not sample and self.settings.missing == "em":
+            if self.kind != "diagonal":
+                raise ValueError(_EM_NEEDS_FIT)
+            return ObservedMoments.of(backend, sample)
+        kind = self.kind if self.statistics is None else self.statistics.kind
+        moments = Moments.of(backend, complete, kind, NAN_ADVICE)
+        if complete is sample:
+            return moments
+        (X, codes, weights, K), rows = sample, np.flatnonzero(complete.codes < 0)
+        others = Sample(X[rows], codes[rows], None if weights is None else weights[rows], K)
+        return SiftedMoments(moments, ObservedMoments.of(backend, others))
 
     def fitted(self, sample: Sample) -> Self:
         settings, backend = self.settings, self.backend
-        if self.kind != "diagonal" and (gaps := self._gaps_to_fit(sample)) is not None:
+        complete = sample if self.kind == "diagonal" else self.complete_rows(sample)
+        if complete is not sample and (settings.missing == "em" or not loses_few(sample, complete)):
             if settings.shrinkage == "ledoit_wolf":
                 raise ValueError(
-                    "shrinkage='ledoit_wolf' needs whole rows. Use shrinkage='oas' with "
-                    "missing='em'."
+                    "shrinkage='ledoit_wolf' needs whole rows, and cannot learn from those with "
+                    "missing values. Use shrinkage='oas'."
                 )
-            names = class_names(self.schema.classes)
-            moments = expected_moments(backend, sample, gaps, settings, names)
+            gaps, names = complete.codes != sample.codes, class_names(self.schema.classes)
+            moments = expected_moments(backend, sample, gaps, settings, names, self.warns)
             return replace(self, statistics=moments, by_em=True)
         model = super().fitted(sample)
         if settings.shrinkage != "ledoit_wolf":
             return model
-        case = settings.shared_cov, settings.shrinkage_target
-        sums = fourth_powers(backend, self.complete_rows(sample), model.moments, *case)
+        case, moments = (
+            (settings.shared_cov, settings.shrinkage_target),
+            _complete(model.statistics),
+        )
+        sums = fourth_powers(backend, complete, moments, *case)
         return replace(model, fourth_powers=FourthPowers(sums, *case))
 
     def require_mergeable(self) -> None:
@@ -136,6 +164,8 @@ class GaussianModel(DensityModel):
 
     def _aligned(self, other: Self) -> tuple[Any, Any]:
         ours, theirs = super()._aligned(other)
+        if any(isinstance(side, SiftedMoments) for side in (ours, theirs)):
+            ours, theirs = self._sifted(ours, theirs), self._sifted(theirs, ours)
         is_observed = any(isinstance(side, ObservedMoments) for side in (ours, theirs))
         if is_observed and self.kind == "diagonal":
             return ObservedMoments.from_either(ours), ObservedMoments.from_either(theirs)
@@ -148,6 +178,13 @@ class GaussianModel(DensityModel):
                 "cannot be merged. Fit both with the same covariance structure."
             )
         return ours.reduced(kind), theirs.reduced(kind)
+
+    def _sifted(self, statistics: Any, other: Any) -> Any:
+        """Return statistics as they can be merged with the ``other``, when one side is sifted."""
+        if isinstance(statistics, ObservedMoments):
+            return statistics
+        sifted = SiftedMoments.from_either(statistics)
+        return sifted.of_every_cell(self.backend) if isinstance(other, ObservedMoments) else sifted
 
     # Fisher's directions, and the linear terms of a shared covariance.
 
@@ -189,7 +226,7 @@ class GaussianModel(DensityModel):
     def leave_one_out(self, sample: Sample) -> Array:
         """Return each training row's posteriors from the fit without it."""
         sample, solution, K = self.complete_rows(sample), self.solution, sample.n_classes
-        had_gaps = self.by_em or self.statistics is not self.moments
+        had_gaps = self.moments.observed is not None or self.by_em
         for applies, reason in (
             (not self.from_rows, "for a model made by from_parameters"),
             (had_gaps, "for a model that was fitted on rows with gaps"),
@@ -215,10 +252,14 @@ class GaussianModel(DensityModel):
     # Storage.
 
     def _to_plain(self) -> dict[str, Any]:
-        is_observed = isinstance(self.statistics, ObservedMoments)
+        statistics = self.statistics
+        is_observed, is_sifted = (
+            isinstance(statistics, k) for k in (ObservedMoments, SiftedMoments)
+        )
         return {
-            "moments": self.moments.to_plain(),
-            "columns": dict(vars(self.statistics.columns)) if is_observed else None,
+            "moments": (self.moments if is_observed else _complete(statistics)).to_plain(),
+            "columns": dict(vars(statistics.columns)) if is_observed else None,
+            "left_out": statistics.others.to_plain() if is_sifted else None,
             "fourth_powers": self.fourth_powers and self.fourth_powers._asdict(),
             "from_rows": self.from_rows,
             "by_em": self.by_em,
@@ -230,6 +271,9 @@ class GaussianModel(DensityModel):
         if plain["columns"] is not None:
             columns = ColumnMoments.from_plain(plain["columns"], *statistics.means.shape)
             statistics = ObservedMoments(statistics.weights, statistics.counts, columns)
+        elif plain["left_out"] is not None:
+            others = ObservedMoments.from_plain(plain["left_out"], *statistics.means.shape)
+            statistics = SiftedMoments(statistics, others)
         return {
             "statistics": statistics,
             "fourth_powers": plain["fourth_powers"] and FourthPowers(**plain["fourth_powers"]),

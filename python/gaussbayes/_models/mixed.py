@@ -34,7 +34,7 @@ from .._inputs.table import (
     MixedTable,
     UnreadRows,
 )
-from .._stats.arguments import Settings, as_numbers, check_choice, log_of, warn_of_ignored_labels
+from .._stats.arguments import Settings, as_numbers, by_label, check_choice, log_of
 from .._stats.counts import Counts, table_form
 from .._stats.evidence import Picked, Scores
 from .._stats.mixed import MixedStatistics, Tally
@@ -112,20 +112,19 @@ class MixedModel(Model):
     @cached
     def settings(self) -> Settings:
         """The arguments that shape the Gaussian columns, checked."""
-        given = {"ridge": self.argument("ridge"), "unbiased": self.arguments["unbiased"]}
+        given = {name: self.argument(name) for name in ("ridge", "unbiased", "pooling")}
         return Settings.from_arguments({"diagonal": True, **given}, self.schema)
 
     @cached
     def alpha(self) -> Floats:
         """What is added to each count of each column."""
         given, d = self.argument("alpha"), self.schema.n_features
-        alpha = as_numbers(given, "alpha")
+        alpha = as_numbers(by_label(given, "alpha", self.schema.feature_names), "alpha")
         if alpha.shape not in ((), (d,)) or (alpha < 0).any():
             raise ValueError(
                 "alpha must be a number that is not negative, or one such number for each of the "
                 f"{d} columns, not {given!r}."
             )
-        warn_of_ignored_labels(given, "alpha", self.schema.feature_names)
         return np.full(d, alpha)
 
     def _in_order(self) -> dict[str, Any]:

@@ -16,12 +16,16 @@ from .._engine.plans import owners_of, part_of, spans_of
 from .._inputs.schema import Schema
 from .._stats.arguments import as_generator, check_choice, check_count, check_flag, effective_priors
 from .._stats.covariance import structure_of
+from .._stats.em import filled_in
 from .._stats.estimate import FourthPowers, Wholes, fourth_powers
 from .._stats.mixture import ClassRows, Components, KMeans, affordable, without_empty
 from .._stats.moments import Moments, can_reduce, require_room
+from .._stats.observed import loses_few
 from .._support import Array, Floats, cached, class_names
-from .density import NAN_ADVICE, DensityModel
+from .density import NAN_ADVICE, DensityModel, warn_of_rows_left_out
 
+# So many complete rows, for each component and feature, teach more than filled gaps would.
+_AMPLE_ROWS_A_FEATURE = 5
 # The arguments that play no part in EM.
 _AFTER_EM = ("priors", "costs", "missing", "dtype", "backend", "n_jobs")
 
@@ -48,6 +52,7 @@ class MixtureModel(DensityModel):
     """Its statistics are `Components`. ``classes`` holds the classes' weights and variances."""
 
     estimator = "GaussianMixtureClassifier"
+    usual_pooling = 0.1
 
     classes: Any = None
     n_iter: int = 0
@@ -107,7 +112,22 @@ class MixtureModel(DensityModel):
     # EM.
 
     def fitted(self, sample: Sample) -> Self:
-        return self.by_em(self._usable(sample, self.schema.classes))
+        return self.by_em(self._without_gaps(sample))
+
+    def _without_gaps(self, sample: Sample) -> Sample:
+        """Leave out the rows with gaps if the others suffice, and otherwise fill the gaps."""
+        if (complete := self.complete_rows(sample)) is sample:
+            return sample
+        gaps, K = complete.codes != sample.codes, sample.n_classes
+        had, has = (np.bincount(s.codes + 1, minlength=K + 1)[1:] for s in (sample, complete))
+        wanted = _wanted_sizes(self.arguments["n_components"], self.schema.classes)
+        ample = _AMPLE_ROWS_A_FEATURE * wanted * self.schema.n_features
+        if not (loses_few(sample, complete) or (has >= np.minimum(ample, had)).all()):
+            generator = as_generator(self.arguments["random_state"])
+            return filled_in(self.backend, sample, gaps, self.settings, generator)
+        if self.warns:
+            warn_of_rows_left_out(gaps.sum(), had.sum())
+        return complete
 
     def by_em(self, sample: Sample) -> Self:
         """Return the blank model with the components of a sample that has left out its gaps."""

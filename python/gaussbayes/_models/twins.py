@@ -18,7 +18,7 @@ from .._engine.backend import Backend, Sample
 from .._engine.rows import Rows, naming_columns
 from .._inputs.labels import with_text_dtype
 from .._inputs.schema import Schema
-from .._stats.arguments import as_numbers, log_of, warn_of_ignored_labels
+from .._stats.arguments import as_numbers, by_label, log_of
 from .._stats.covariance import DiagonalCovariance
 from .._stats.density import Density, Gaussians
 from .._stats.estimate import overall_mean, total_variances, warn_of_constant_columns
@@ -131,12 +131,12 @@ class TwinModel(Model):
         """Return the argument as numbers of any positive sum. Programs match on its ``title``."""
         if (given := self.argument(name)) is None:
             return None
-        priors, classes = as_numbers(given, name), self.schema.classes
+        classes = self.schema.classes
+        priors = as_numbers(by_label(given, name, classes), name)
         if priors.shape != classes.shape:
             raise ValueError("Number of priors must match number of classes.")
         if priors.min() < 0 or not priors.any():
             raise ValueError(f"{title or name} must be non-negative, and not all priors zero.")
-        warn_of_ignored_labels(given, name, classes)
         return priors
 
     # Attributes.

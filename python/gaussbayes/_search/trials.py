@@ -95,7 +95,7 @@ def path_scores(
     """
     moments, names = fit.moments, class_names(fit.schema.classes)
     settings = replace(fit.settings, shrinkage=1.0)
-    target = estimate(moments, diagonals(moments.stacked_scatter()), settings, names)
+    target = estimate(fit.backend, moments, diagonals(moments.stacked_scatter()), settings, names)
     active, centre = target.active, overall_mean(moments)
     scales = 1 / np.sqrt((target.covariances + target.ridge)[:, active])
     X, means = (held_out.X - centre).T[active], (class_means(moments) - centre)[:, active]
@@ -103,7 +103,7 @@ def path_scores(
     means, distances = means.reshape(m, K // m, d), np.empty((m, len(shrinkages), K // m, n))
     if residuals is None:
         unshrunk = structure_of(replace(settings, shrinkage=0.0))
-        covariances = unshrunk.estimate(moments, names).covariances
+        covariances = unshrunk.estimate(fit.backend, moments, names).covariances
 
     def spectra(span: slice) -> _Spectra:
         units = scales[span]

@@ -60,10 +60,13 @@ class GaussianBayesClassifier(StreamingClassifier):
         Threads, counted as in joblib. By default, all that the process may use.
     unbiased : bool, default=False
         Divide by n_k - 1 and n - K, as R does, instead of n_k and n.
-    pooling : float, default=0.0
-        The share of the pooled covariance that is mixed into each class's.
-    shrinkage : None, float, "oas" or "ledoit_wolf", default=None
-        The share of the target that is mixed in after that, or a way to estimate it.
+    pooling : "auto" or float, default="auto"
+        The share of the pooled covariance that is mixed into each class's. ``"auto"`` mends a class
+        that has few rows, or is constant in some direction. 0 gives the textbook estimate.
+    shrinkage : "auto", None, float, "oas" or "ledoit_wolf", default="auto"
+        The share of the target that is mixed in after that, or a way to estimate it. ``"auto"``
+        weakens the correlations where there are under six rows for each feature. Both are off once
+        any of ``pooling``, ``shrinkage``, ``ridge`` and ``singular`` is given.
     shrinkage_target : {"diagonal", "spherical"}, default="diagonal"
         The covariance's own diagonal, which is unit-free, or its mean variance.
     singular : {"regularize", "raise", "pinv"}, default="regularize"
@@ -75,9 +78,10 @@ class GaussianBayesClassifier(StreamingClassifier):
         ``costs[true, predicted]``. Labels then minimise the expected cost. A pandas frame is read
         by its labels.
     missing : {"raise", "marginalize", "em"}, default="raise"
-        ``"marginalize"`` scores a row with NaN by its observed features, and fits without it.
-        ``"em"`` scores alike, and fits from every cell. Only diagonal and spherical models can then
-        take rows with NaN in `partial_fit`.
+        Both ``"marginalize"`` and ``"em"`` score a row with NaN by its observed features. ``"em"``
+        fits from every cell, and so does ``"marginalize"`` unless it can leave such rows out and
+        lose at most a fifth of any class. Only diagonal and spherical models can use every cell in
+        `partial_fit`.
     dtype : {"auto", "float32", "float64"}, default="auto"
         The dtype of results. ``"auto"`` is float32 for float32 and float16 input. float32 results
         use float32 arithmetic where probabilities stay within 1e-3 of the float64 ones.
@@ -115,8 +119,8 @@ class GaussianBayesClassifier(StreamingClassifier):
         backend: str = "auto",
         n_jobs: int | None = None,
         unbiased: bool = False,
-        pooling: float = 0.0,
-        shrinkage: float | str | None = None,
+        pooling: float | str = "auto",
+        shrinkage: float | str | None = "auto",
         shrinkage_target: str = "diagonal",
         singular: str = "regularize",
         rank: int | None = None,
@@ -277,6 +281,11 @@ class GaussianBayesClassifier(StreamingClassifier):
         return self._for_each_class(correlations)
 
     @property
+    def pooling_(self) -> Floats:
+        """The share of the pooled covariance in each class's, of shape (K,)."""
+        return self._for_each_class(self._current().solution.estimate.pooling)
+
+    @property
     def shrinkage_(self) -> float | Floats:
         """The shrinkage in use: a number for a shared covariance, else one for each class."""
         model = self._current()
@@ -312,7 +321,7 @@ class GaussianBayesClassifier(StreamingClassifier):
 
     @property
     def coef_(self) -> Floats:
-        """A shared model's slopes, of shape (K, d), or (1, d) for two classes."""
+        """A shared model's slopes, centred over the classes: (K, d), or (1, d) for two classes."""
         return self._linear_terms("coef_")[0]
 
     @property

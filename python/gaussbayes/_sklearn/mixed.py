@@ -49,6 +49,9 @@ class MixedNB(StreamingClassifier):
         Divide a Gaussian column's scatter by one less than the class's number of cells, as R does.
     ridge : "auto", float or array-like of shape (n_features,), default="auto"
         The least variance of a Gaussian column. ``"auto"`` is 1e-6 of its pooled variance.
+    pooling : "auto" or float, default="auto"
+        The share of a Gaussian column's pooled variance in each class's. While ``ridge`` is
+        ``"auto"`` too, ``"auto"`` mends a class that has few cells or is constant, and else is 0.
     costs : array-like of shape (n_classes, n_classes), optional
         ``costs[true, predicted]``. Labels then minimise the expected cost. A pandas frame is read
         by its labels.
@@ -98,6 +101,7 @@ class MixedNB(StreamingClassifier):
         priors: Any = None,
         unbiased: bool = False,
         ridge: str | ArrayLike = "auto",
+        pooling: float | str = "auto",
         costs: ArrayLike | None = None,
         backend: str = "auto",
         n_jobs: int | None = None,
@@ -107,6 +111,7 @@ class MixedNB(StreamingClassifier):
         self.priors = priors
         self.unbiased = unbiased
         self.ridge = ridge
+        self.pooling = pooling
         self.costs = costs
         self.backend = backend
         self.n_jobs = n_jobs

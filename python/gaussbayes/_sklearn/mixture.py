@@ -30,9 +30,10 @@ class GaussianMixtureClassifier(BayesClassifier):
         All components of all classes use the pooled covariance.
     diagonal : bool, default=False
         The features are independent within a component.
-    pooling : float, default=0.1
+    pooling : "auto" or float, default="auto"
         The share of the covariance pooled over all components that is mixed into each one's.
-    shrinkage : None, float, "oas" or "ledoit_wolf", default=None
+        ``"auto"`` is as in `GaussianBayesClassifier`, and at least 0.1 in a class of several.
+    shrinkage : "auto", None, float, "oas" or "ledoit_wolf", default="auto"
         The share of the target that is mixed in after that, or a way to estimate it.
     shrinkage_target : {"diagonal", "spherical"}, default="diagonal"
         The covariance's own diagonal, which is unit-free, or its mean variance.
@@ -44,7 +45,8 @@ class GaussianMixtureClassifier(BayesClassifier):
     costs : array-like of shape (n_classes, n_classes), optional
         ``costs[true, predicted]``. Labels then minimise the expected cost.
     missing : {"raise", "marginalize"}, default="raise"
-        ``"marginalize"`` scores a row with NaN by its observed features, and fits without it.
+        ``"marginalize"`` scores a row with NaN by its observed features, and fits without it
+        where other rows suffice. Otherwise it fills the gaps from one Gaussian for each class.
     max_iter : int, default=20
         The most iterations of EM.
     tol : float, default=0.03
@@ -88,8 +90,8 @@ class GaussianMixtureClassifier(BayesClassifier):
         *,
         shared_cov: bool = False,
         diagonal: bool = False,
-        pooling: float = 0.1,
-        shrinkage: float | str | None = None,
+        pooling: float | str = "auto",
+        shrinkage: float | str | None = "auto",
         shrinkage_target: str = "diagonal",
         ridge: str | ArrayLike = "auto",
         priors: Any = None,
@@ -150,6 +152,16 @@ class GaussianMixtureClassifier(BayesClassifier):
         """The regularised covariances that score the rows, of shape (C, d, d)."""
         matrices = self._current().covariance_with_room().matrices()
         return np.broadcast_to(matrices, (len(self._current().owners), *matrices.shape[1:]))
+
+    @property
+    def pooling_(self) -> Floats:
+        """The share of the pooled covariance in each covariance: (C,), or (1,) if shared."""
+        return read_only(self._current().solution.estimate.pooling)
+
+    @property
+    def shrinkage_(self) -> Floats:
+        """The shrinkage of each covariance: (C,), or (1,) if shared."""
+        return read_only(self._current().solution.estimate.shrinkage)
 
     @property
     def n_iter_(self) -> int:

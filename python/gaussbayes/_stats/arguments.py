@@ -10,7 +10,12 @@ from typing import Any
 import numpy as np
 
 from .._inputs.schema import Schema
-from .._support import Array, Floats, warn
+from .._support import Array, Floats
+
+_SUM_TOLERANCE = 1e-6
+_BY_POSITION = (
+    "An array goes by position. Wrappers such as VotingClassifier number the sorted classes from 0."
+)
 
 
 def as_numbers(value: Any, name: str) -> Floats:
@@ -67,33 +72,31 @@ def as_generator(random_state: Any) -> Any:
     return random_state
 
 
-def warn_of_ignored_labels(value: Any, name: str, order: Array | None) -> None:
-    """Warn of a pandas argument that goes by position, unless its labels count or agree."""
-    for axis in getattr(value, "axes", ()):
-        if order is not None and list(axis) not in (list(range(len(axis))), list(order)):
-            warn(
-                f"{name} is labelled {list(axis)[:10]}, but is matched by position to "
-                f"{order[:10].tolist()}. Check the order, and pass an array. Wrappers such as "
-                "VotingClassifier number the sorted classes from 0."
-            )
+def _keys(labels: Array) -> list[Any]:
+    return list(labels) if labels.dtype.kind in "mM" else list(labels.tolist())
 
 
-_SUM_TOLERANCE = 1e-6
-
-
-def _keys(classes: Array) -> list[Any]:
-    return list(classes) if classes.dtype.kind in "mM" else list(classes.tolist())
-
-
-def _is_labelled(axis: Any, classes: Array) -> bool:
-    """Return whether this is a pandas index that names classes, and does not merely count.
+def _is_labelled(axis: Any, labels: Array) -> bool:
+    """Return whether this is a pandas index that has to be read, and does not merely count.
 
     ``value_counts`` and the like are not in class order, so position would be the wrong guide.
     """
     if not hasattr(axis, "get_loc"):
         return False
-    named = [key in axis for key in _keys(classes)]
-    return all(named) or (any(named) and list(axis) != list(range(len(axis))))
+    return list(axis) != list(range(len(axis))) or all(key in axis for key in _keys(labels))
+
+
+def by_label(value: Any, name: str, labels: Array | None) -> Any:
+    """Return a pandas argument in the order of these classes or features. Others pass."""
+    for number, axis in enumerate(getattr(value, "axes", ())):
+        if labels is not None and _is_labelled(axis, labels):
+            if not axis.is_unique or (positions := axis.get_indexer(_keys(labels))).min() < 0:
+                raise ValueError(
+                    f"{name} is labelled {list(axis)[:10]}, but has to name each of "
+                    f"{_keys(labels)[:10]} once. {_BY_POSITION}"
+                )
+            value = value.take(positions, axis=number)
+    return value
 
 
 def given_priors(priors: Any, classes: Array) -> Floats | None:
@@ -109,12 +112,11 @@ def given_priors(priors: Any, classes: Array) -> Floats | None:
     if isinstance(priors, Mapping) or _is_labelled(getattr(priors, "index", None), classes):
         priors, labels = dict(priors), _keys(classes)
         if lacking := [label for label in labels if label not in priors]:
-            raise ValueError(f"priors has no entry for the classes {lacking[:10]}.")
+            raise ValueError(f"priors has no entry for the classes {lacking[:10]}. {_BY_POSITION}")
         values = as_numbers([priors[label] for label in labels], "priors")
         # The sum may count the extra keys, which can be classes that are yet to come.
         sums = [values.sum(), as_numbers(list(priors.values()), "priors").sum()]
     else:
-        warn_of_ignored_labels(priors, "priors", classes)
         values = as_numbers(priors, "priors")
         sums = [values.sum()]
     if values.shape != classes.shape:
@@ -149,17 +151,7 @@ def given_costs(costs: Any, classes: Array) -> Floats | None:
     """Check the ``costs`` argument, and return it in class order."""
     if costs is None:
         return None
-    matrix, n_classes = as_numbers(costs, "costs"), len(classes)
-    for number, axis in enumerate(getattr(costs, "axes", ())):
-        if _is_labelled(axis, classes):
-            if not axis.is_unique or (positions := axis.get_indexer(_keys(classes))).min() < 0:
-                raise ValueError(
-                    f"costs is labelled {list(axis)[:10]}, but has to name each of the classes "
-                    f"{_keys(classes)[:10]} once."
-                )
-            matrix = matrix.take(positions, axis=number)
-        else:
-            warn_of_ignored_labels(axis.to_series(), "costs", classes)
+    matrix, n_classes = as_numbers(by_label(costs, "costs", classes), "costs"), len(classes)
     if matrix.shape != (n_classes, n_classes):
         raise ValueError(
             f"costs must have shape ({n_classes}, {n_classes}), a row and a column for each class, "
@@ -176,18 +168,22 @@ def near_one(costs: Floats) -> Floats:
 AUTOMATIC_SHRINKAGE = ("oas", "ledoit_wolf")
 
 
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 def check_ridge(ridge: Any, schema: Schema) -> Floats | None:
     """Return the ridge for each feature, or None for ``"auto"``."""
     d = schema.n_features
-    if isinstance(ridge, str) and ridge == "auto":
+    if _is_auto(ridge):
         return None
+    ridge = by_label(ridge, "ridge", schema.feature_names)
     values = None if ridge is None or isinstance(ridge, str) else as_numbers(ridge, "ridge")
     if values is None or values.shape not in ((), (d,)) or (values < 0).any():
         raise ValueError(
             f"ridge must be 'auto', a number that is not negative, or one such number for each of "
             f"the {d} features, not {ridge!r}."
         )
-    warn_of_ignored_labels(ridge, "ridge", schema.feature_names)
     return np.full(d, values)
 
 
@@ -206,16 +202,27 @@ class Settings:
     singular: str = "regularize"
     rank: int | None = None
     missing: str = "raise"
+    #: Whether the default covariance decides the pooling and the shrinkage.
+    automatic: bool = False
 
     @classmethod
-    def from_arguments(cls, arguments: Mapping[str, Any], schema: Schema) -> Settings:
-        """Check an estimator's arguments. One that it does not have keeps the default here."""
-        given = {**vars(cls()), **arguments}
-        shrinkage, rank = given["shrinkage"], given["rank"]
-        if shrinkage is None:
+    def from_arguments(
+        cls, arguments: Mapping[str, Any], schema: Schema, usual_pooling: float = 0.0
+    ) -> Settings:
+        """Check an estimator's arguments. One that it does not have keeps the default here.
+
+        Whoever regularises by hand gets nothing more, but for the ``usual_pooling``.
+        """
+        given = {**vars(cls()), "shrinkage": "auto", **arguments}
+        pooling, shrinkage, rank = given["pooling"], given["shrinkage"], given["rank"]
+        is_default = all(map(_is_auto, (pooling, shrinkage, given["ridge"])))
+        if shrinkage is None or _is_auto(shrinkage):
             shrinkage = 0.0
         elif not (isinstance(shrinkage, str) and shrinkage in AUTOMATIC_SHRINKAGE):
-            shrinkage = check_fraction("shrinkage", shrinkage, "None, 'oas', 'ledoit_wolf' or ")
+            words = "'auto', None, 'oas', 'ledoit_wolf' or "
+            shrinkage = check_fraction("shrinkage", shrinkage, words)
+        if _is_auto(pooling):
+            pooling = 0.0 if isinstance(shrinkage, str) else usual_pooling
 
         def choice(name: str, *choices: str) -> str:
             return check_choice(name, given[name], *choices)
@@ -226,12 +233,13 @@ class Settings:
             spherical=check_flag("spherical", given["spherical"]),
             ridge=check_ridge(given["ridge"], schema),
             unbiased=check_flag("unbiased", given["unbiased"]),
-            pooling=check_fraction("pooling", given["pooling"]),
+            pooling=check_fraction("pooling", pooling, "'auto' or "),
             shrinkage=shrinkage,
             shrinkage_target=choice("shrinkage_target", "diagonal", "spherical"),
             singular=choice("singular", "regularize", "raise", "pinv"),
             rank=None if rank is None else check_count("rank", rank),
             missing=choice("missing", "raise", "marginalize", "em"),
+            automatic=is_default and given["singular"] == "regularize",
         )
 
     @property

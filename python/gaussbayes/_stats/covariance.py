@@ -35,6 +35,7 @@ from .estimate import (
     class_means,
     estimate,
     least_pivot,
+    require_no_underflow,
     warn_of_constant_columns,
 )
 from .linear import linear_plan
@@ -144,10 +145,9 @@ class Solution(NamedTuple):
     ) -> None:
         """Tell of covariances that the settings have left unsound."""
         settings, estimated, owners = structure.settings, self.estimate, self.owners
+        if settings.automatic and not self.singular.any():
+            return
         means, d = class_means(moments), estimated.active.sum()
-        if (varies := ~estimated.active & (means != means[0]).any(axis=0)).any():
-            tiny = listed([str(j) for j in np.flatnonzero(varies)])
-            warn(f"The variance underflows in column {tiny} of X, which is ignored. Rescale it.")
         freedom = np.maximum(moments.counts - 1, 0)
         if settings.shared_cov or settings.pooling:
             freedom = np.full(len(owners), freedom.sum())
@@ -165,7 +165,7 @@ class Solution(NamedTuple):
                 )
                 variances, remedy = (
                     diagonals(estimated.covariances),
-                    "pooling=0.1 or a larger ridge",
+                    "the default regularisation",
                 )
                 warn_of_constant_columns(means, variances, constant, owners, columns, remedy)
             return
@@ -221,16 +221,13 @@ class Structure(abc.ABC):
         return scatter if self.uses_correlations else diagonals(scatter)
 
     def estimate(
-        self,
-        moments: Moments,
-        class_names: list[str],
-        fourth: Floats | None = None,
-        wholes: Wholes | None = None,
+        self, backend: Backend, moments: Moments, class_names: list[str], **more: Any
     ) -> Estimate:
-        """Return the regularised covariances. ``fourth`` is what Ledoit-Wolf needs of the rows."""
+        """Return the regularised covariances. ``more`` is as for the function `estimate`."""
         moments = Moments(**moments.to_plain())  # Stacks the scatter once.
+        scatter = self.scatter(moments)
         return self.constrain(
-            estimate(moments, self.scatter(moments), self.settings, class_names, fourth, wholes)
+            estimate(backend, moments, scatter, self.settings, class_names, **more)
         )
 
     def solve(
@@ -244,7 +241,9 @@ class Structure(abc.ABC):
     ) -> Solution:
         """Estimate the covariances and factor them."""
         sums = fourth.sums if fourth and self.settings.shrinkage == "ledoit_wolf" else None
-        estimated = self.estimate(moments, class_names, sums, wholes)
+        estimated = self.estimate(backend, moments, class_names, fourth=sums, wholes=wholes)
+        columns = range(moments.n_features) if feature_names is None else feature_names
+        require_no_underflow(class_means(moments), estimated.active, columns)
         owners = ["the pooled classes"] if self.settings.shared_cov else class_names
         cure = Cure(estimated, self.settings.singular, owners, feature_names)
         return Solution(self.factor(backend, estimated, cure), estimated, cure.singular, owners)
@@ -566,9 +565,7 @@ class Full(Structure):
     def remedy(self, from_rows: bool) -> str:
         if not from_rows:
             return "a number for shrinkage, or a simpler structure"
-        # On real data, "oas" for each class's own covariance often does harm.
-        shared = "" if self.settings.shared_cov else "shared_cov=True with "
-        return f"{shared}shrinkage='oas', or let GaussianBayesClassifierCV choose"
+        return "the default regularisation, or let GaussianBayesClassifierCV choose"
 
     def least_freedom(self, d: int) -> int:
         return d

@@ -63,6 +63,12 @@ class Gaussians:
         return median_point(self.means)
 
     @cached
+    def overall_mean(self) -> Floats:
+        """Their means, averaged by the priors."""
+        offsets = self.means - self.centre
+        return np.asarray(self.centre + np.einsum("k,kj->j", np.exp(self.log_priors), offsets))
+
+    @cached
     def spread(self) -> Floats:
         """How far typical rows lie from the centre. A few wide or remote classes count little."""
         with np.errstate(over="ignore"):
@@ -318,20 +324,20 @@ class Density(Runner):
 
     @cached
     def discriminant_scores(self) -> LinearScores:
-        """``x' S^-1 m - m' S^-1 m / 2 + log p`` of shared Gaussians, evaluated about the centre."""
+        """The log joint of shared Gaussians, less that of one at their overall mean."""
         gaussians, copy = self.gaussians, replace(self)
-        covariance, centre = gaussians.covariance, gaussians.centre
-        (slopes, intercepts), common = gaussians.centred_terms, covariance.solve(0, centre[None])[0]
-        origin, bias = np.zeros_like(common), -2 * gaussians.log_priors
+        (slopes, intercepts), priors = gaussians.centred_terms, np.exp(gaussians.log_priors)
+        common, mean = np.einsum("k,kj->j", priors, slopes), gaussians.overall_mean
+        offsets, bias = gaussians.means - mean, -2 * gaussians.log_priors
         return LinearScores(
             self.backend,
-            slopes + common,
-            intercepts + np.einsum("j,j", common, centre) / 2,
-            centre,
+            slopes - common,
+            intercepts + np.einsum("j,j", common, mean - gaussians.centre) / 2,
+            gaussians.centre,
             gaussians.spread,
             (lambda seen: copy.marginal(seen).discriminant_scores) if self.marginalizes else None,
             self.nan_advice,
-            _linear_gap_plans(covariance, gaussians.means, origin, bias),
+            _linear_gap_plans(gaussians.covariance, offsets, mean, bias),
         )
 
 
@@ -378,7 +384,7 @@ class Fisher:
     def __init__(self, density: Density, n_classes: int, rank: int | None) -> None:
         self._density, gaussians = density, density.gaussians
         priors, means = np.exp(gaussians.log_priors), gaussians.means
-        self.centre = gaussians.centre + np.einsum("k,kj->j", priors, means - gaussians.centre)
+        self.centre = gaussians.overall_mean
         whitener = cast(FullCovariance, gaussians.covariance).whiteners[0]
         whitener = whitener[whitener.any(axis=1)]
         whitened = (means - self.centre) @ whitener.T

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from .._engine.backend import Backend, Sample
 from .._engine.rows import as_dense
-from .._support import Array, Floats, cached, spans, warn
+from .._support import Array, Floats, cached, groups, spans, warn
 from .arguments import Settings
-from .covariance import Full, invert_factors, precisions_of
+from .covariance import Full, invert_factors, precisions_of, structure_of
 from .estimate import class_means
 from .moments import Moments, diagonals, require_room
 from .observed import Completion, ObservedMoments
@@ -24,7 +25,12 @@ _SLAB_CELLS = 1 << 21
 
 
 def expected_moments(
-    backend: Backend, sample: Sample, gaps: Array, settings: Settings, class_names: list[str]
+    backend: Backend,
+    sample: Sample,
+    gaps: Array,
+    settings: Settings,
+    class_names: list[str],
+    warns: bool = False,
 ) -> Moments:
     """Return the moments that the rows would have without their gaps, as EM expects them.
 
@@ -37,12 +43,36 @@ def expected_moments(
         before, moments = moments, steps.after(moments)
         if (step := _distance(before, moments)) < _SETTLED_STEP:
             break
-    if step > _WORRYING_STEP:
+    if warns and step > _WORRYING_STEP and not settings.automatic:
         warn(
             f"EM has not settled after {_MOST_STEPS} steps: too few cells are observed for these "
-            "covariances. Consider shrinkage, pooling or a simpler structure."
+            "covariances. Consider the default regularisation, or a simpler structure."
         )
     return moments
+
+
+def filled_in(
+    backend: Backend, sample: Sample, gaps: Array, settings: Settings, generator: Any
+) -> Sample:
+    """Return a copy of the rows, with each gap drawn from one Gaussian of its class.
+
+    A draw, unlike an expectation, leaves the class as wide as it is.
+    """
+    settings = Settings(settings.shared_cov, settings.diagonal, automatic=True)
+    X, codes, names = as_dense(sample.X), sample.codes, [""] * sample.n_classes
+    if settings.diagonal:
+        moments = ObservedMoments.of(backend, sample).completed(settings).moments
+    else:
+        moments = expected_moments(backend, sample, gaps, settings, names)
+    covariance = structure_of(settings).solve(backend, moments, names, None).covariance
+    noise, means = generator.standard_normal(X.shape), class_means(moments)
+    for k, rows in groups(codes):
+        noise[rows] = covariance.colour(0 if settings.shared_cov else k, noise[rows])
+    expected = means[codes]
+    if not settings.diagonal:  # Taking the noise from the other cells leaves its own part of it.
+        precisions = _Steps(backend, sample, gaps, settings, names).precisions(moments)
+        expected = backend.complete_rows(sample._replace(X=X - noise), means, precisions)[0]
+    return sample._replace(X=np.where(np.isnan(X), expected + noise, X))
 
 
 def _distance(before: Moments, after: Moments) -> float:
@@ -88,8 +118,8 @@ class _Steps:
         kind = self._structure.scatter_kind
         return Moments.of(self.backend, self.sample._replace(codes=codes), kind)
 
-    def _precisions(self, moments: Moments) -> Floats:
-        estimate = self._structure.estimate(moments, self.class_names)
+    def precisions(self, moments: Moments) -> Floats:
+        estimate = self._structure.estimate(self.backend, moments, self.class_names)
         variances, active = diagonals(estimate.covariances), estimate.active
         variances += (
             _LEAST_RIDGE * active * np.where(variances, variances, estimate.typical_variances)
@@ -102,7 +132,7 @@ class _Steps:
     def after(self, moments: Moments) -> Moments:
         """Return the moments that are expected under the model of these."""
         backend, (X, codes, weights, K) = self.backend, self.sample
-        means, precisions = class_means(moments), self._precisions(moments)
+        means, precisions = class_means(moments), self.precisions(moments)
         total, conditional = self._of_complete_rows, np.zeros_like(precisions)
         for span in spans(len(codes), max(1, _SLAB_CELLS // X.shape[1])):
             if not len(rows := np.flatnonzero(self.gaps[span])):

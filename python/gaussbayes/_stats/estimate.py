@@ -10,6 +10,7 @@ import numpy as np
 
 from .._engine.backend import Backend, Sample
 from .._support import Array, Floats, listed, warn
+from . import defaults
 from .arguments import Settings
 from .moments import Moments, diagonals, require_no_overflow, standardized
 
@@ -152,53 +153,93 @@ def _divide(scatter: Floats, by: Floats, whose: list[str]) -> Floats:
 
 
 def estimate(
+    backend: Backend,
     moments: Moments,
     scatter: Floats,
     settings: Settings,
     class_names: list[str],
     fourth: Floats | None = None,
     wholes: Wholes | None = None,
+    may_borrow: Array | bool = True,
 ) -> Estimate:
     """Return the covariances without their ridge, from the moments' ``scatter`` or its diagonals.
 
-    ``fourth`` is what Ledoit-Wolf needs of the rows.
+    ``fourth`` is what Ledoit-Wolf needs of the rows. A class without spread takes the pooled
+    covariance, if it ``may_borrow``.
     """
     own, together = divisors(moments.weights, settings.unbiased)
     total = total_variances(moments)
-
     covariances = None if settings.shared_cov else _divide(scatter, own, class_names)
     summed = scatter if len(scatter) == 1 else scatter.sum(axis=0, keepdims=True)
     pooled = _divide(summed, np.array([together]), ["the classes together"])
+
     within = wholes.variances if wholes else diagonals(pooled)[0].copy()
     typical = np.where(within > 0, within, total)
-    automatic = settings.ridge is None
-    active = total > 0 if automatic else np.ones(len(total), dtype=bool)
+    active = total > 0 if settings.ridge is None else np.ones(len(total), dtype=bool)
     ridge = _RELATIVE_RIDGE * typical if settings.ridge is None else settings.ridge
 
     if covariances is None:
-        covariances, borrowed = pooled, np.zeros(1, dtype=bool)
+        covariances, borrowed, pooling = pooled, np.zeros(1, dtype=bool), np.ones((1, 1))
     else:
-        no_spread = (diagonals(covariances) == 0).all(axis=1)
-        no_spread &= wholes.is_whole if wholes else True
+        is_whole = wholes.is_whole if wholes else np.ones(len(own), dtype=bool)
+        no_spread = ~diagonals(covariances).any(axis=1) & is_whole & may_borrow
+        if not settings.automatic:
+            pooling = np.full((len(own), 1), settings.pooling)
+        else:
+            pooling = _mend(backend, covariances, pooled[0], moments, ridge, is_whole, settings)
+            no_spread &= covariances.ndim == 3 or settings.spherical  # Or it has been mended.
         borrowed = _fill_empty_covariances(
             covariances, no_spread, pooled, total, moments.weights, settings
         )
-        if settings.pooling:
-            covariances *= 1 - settings.pooling
-            covariances += settings.pooling * pooled
+        if pooling.any():
+            shares = pooling[:, :, None] if covariances.ndim == 3 else pooling
+            covariances *= 1 - shares
+            covariances += shares * pooled
 
+    target = settings.shrinkage_target
     if isinstance(settings.shrinkage, str):
-        intensities = automatic_intensities(
-            moments, settings.shared_cov, settings.shrinkage_target, active, fourth
-        )
+        intensities = automatic_intensities(moments, settings.shared_cov, target, active, fourth)
+    elif settings.automatic and covariances.ndim == 3:
+        intensity, target = defaults.default_shrinkage(pooled[0], moments), "diagonal"
+        intensities = np.full(len(covariances), intensity)
     else:
         intensities = np.full(len(covariances), settings.shrinkage)
     if intensities.any():
-        shrink(covariances, intensities, settings.shrinkage_target, active)
-
+        shrink(covariances, intensities, target, active)
     typical = np.where(typical > 0, typical, 1.0)
-    pooling = np.where(borrowed | settings.shared_cov, 1.0, settings.pooling)
+    pooling = np.where(borrowed, 1.0, pooling[:, 0] if pooling.shape[1] == 1 else pooling.mean(1))
     return Estimate(covariances, active, ridge, pooling, intensities, typical, borrowed)
+
+
+def _mend(
+    backend: Backend,
+    covariances: Floats,
+    pooled: Floats,
+    moments: Moments,
+    ridge: Floats,
+    is_whole: Array,
+    settings: Settings,
+) -> Floats:
+    """Widen what is constant in whole classes, in place, and return the default pooling."""
+    freedom, is_full = defaults.freedom_of(moments, ridge > 0), covariances.ndim == 3
+    most = freedom.max(axis=1) * is_whole
+    if not settings.spherical:
+        variances = diagonals(pooled[None])[0]
+        defaults.widen_constant_columns(diagonals(covariances), variances, moments.means, most > 0)
+    if is_full:
+        defaults.widen_constant_combinations(backend, covariances, pooled, ridge, most)
+    d = np.count_nonzero(ridge)
+    pooling = defaults.default_pooling(freedom, d, full=is_full, spherical=settings.spherical)
+    return np.maximum(pooling, settings.pooling * ~is_whole[:, None])
+
+
+def require_no_underflow(means: Floats, active: Array, columns: Sequence[Any] | Array) -> None:
+    """Raise if a feature passes for constant only because its squares are too small."""
+    if not active.all() and (varies := ~active & (means != means[0]).any(axis=0)).any():
+        raise ValueError(
+            f"Column {columns[varies.argmax()]!r} of X holds values so small that their variance "
+            "underflows. Rescale it."
+        )
 
 
 def takes_total_variances(settings: Settings) -> bool:

@@ -23,7 +23,7 @@ from .._support import Array, Floats, cached, class_names, listed, warn
 from .arguments import Settings
 from .counts import require_room_for_table
 from .covariance import Diagonal
-from .estimate import Cure, Estimate, class_means, warn_of_constant_columns
+from .estimate import Cure, Estimate, class_means, require_no_underflow, warn_of_constant_columns
 from .moments import Moments, Statistics, add_weights, among_classes, class_weights, require_stored
 from .observed import ColumnMoments
 
@@ -272,26 +272,27 @@ class GaussianColumns(ColumnMoments):
         active, ridge, typical = np.empty(g, bool), np.empty(g), np.empty(g)
         for members, moments in self._groups(columns):
             given = None if settings.ridge is None else settings.ridge[columns[members]]
-            part = Diagonal(replace(settings, ridge=given)).estimate(moments, names)
+            # A class borrows a variance if it has no spread in any column, or under two cells in
+            # these. Being constant within one group is not enough.
+            may_borrow = ~self.scatter.any(axis=0) | (moments.counts <= 1)
+            structure = Diagonal(replace(settings, ridge=given))
+            part = structure.estimate(backend, moments, names, may_borrow=may_borrow)
             means[:, members], variances[:, members] = class_means(moments), part.covariances
             active[members], ridge[members] = part.active, part.ridge
             typical[members] = part.typical_variances
-        # A class borrows a variance if it has no spread in any column, or under two cells in this
-        # one. Being constant within one group is not enough.
-        constant = (self.scatter[columns] == 0) & (self.counts[columns] > 1)
-        variances = np.where((constant & self.scatter.any(axis=0)).T, ridge, variances)
+        labels = np.array(schema.columns, dtype=object)[columns]
+        require_no_underflow(means, active, labels)
 
-        whole = Estimate(
-            variances, active, ridge, np.zeros(K), np.zeros(K), typical, np.zeros(K, bool)
-        )
+        none = np.zeros(K)
+        whole = Estimate(variances, active, ridge, none, none, typical, none.astype(bool))
         cure = Cure(whole, "regularize", names, None)
         covariance = Diagonal(settings).factor(backend, whole, cure)
         if warns and cure.singular.any():
             whose = listed([names[k] for k in np.flatnonzero(cure.singular)])
             warn(f"A variance of {whose} is zero, so a little was added. Consider ridge='auto'.")
-        elif warns:
-            labels = np.array(schema.columns, dtype=object)[columns]
-            remedy = "a larger ridge, or another kind for it"
+        elif warns and not settings.automatic:
+            constant = (self.scatter[columns] == 0) & (self.counts[columns] > 1)
+            remedy = "the default regularisation, or another kind for it"
             warn_of_constant_columns(means, variances, constant.T, names, labels, remedy)
         return cast(DiagonalWithGaps, covariance.gap_form(means))
 

@@ -119,6 +119,9 @@ class Moments(Statistics):
     # (K, d) if diagonal, (1, d, d) if pooled, (K, d, d) if full. Full scatter may be a list, whose
     # matrices successive values share: merging in a row then costs d^2, not K d^2.
     scatter: Floats | Sequence[Floats]
+    # (K, d): if these are the moments that rows with gaps are expected to have, the share of each
+    # class that had each cell. Such moments are never merged.
+    observed: Floats | None = None
 
     @classmethod
     def of(
@@ -223,6 +226,8 @@ class Moments(Statistics):
         require_stored(moments.means, (K, d), least=-np.inf)
         require_stored(moments.stacked_scatter(), shape, least=-np.inf)
         require_stored(diagonals(moments.stacked_scatter()), (shape[0], d))
+        if moments.observed is not None:
+            require_stored(moments.observed, (K, d))
         return moments
 
 

@@ -146,6 +146,18 @@ class ObservedMoments(Statistics):
         weights = add_weights(self.weights, other.weights)
         return ObservedMoments(weights, self.counts + other.counts, columns)
 
+    def to_plain(self) -> dict[str, Any]:
+        """Return the fields as plain values, for storage."""
+        return {**vars(self), "columns": dict(vars(self.columns))}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any], n_classes: int, d: int) -> ObservedMoments:
+        """Rebuild stored statistics, and check that they fit together."""
+        require_stored(plain["weights"], (n_classes,))
+        require_stored(plain["counts"], (n_classes,))
+        columns = ColumnMoments.from_plain(plain["columns"], n_classes, d)
+        return cls(plain["weights"], plain["counts"], columns)
+
     def completed(self, settings: Settings) -> Completion:
         """Return the moments whose estimate is that of the observed cells: where EM would end.
 
@@ -173,5 +185,65 @@ class ObservedMoments(Statistics):
             pooled = _ratio(self.columns.scatter.T, freedom, (0, *tied))
             known_means = known_variances = borrows | (scatter == 0)
             scatter = np.where(borrows, whole * pooled, scatter)
-        moments = Moments("diagonal", self.weights, self.counts, means, scatter)
+        observed = weights / np.where(self.weights > 0, self.weights, 1)[:, None]
+        moments = Moments("diagonal", self.weights, self.counts, means, scatter, observed)
         return Completion(moments, known_means, known_variances)
+
+
+# The largest share of a class that ``missing="marginalize"`` leaves out for its gaps.
+_FEW = 0.2
+
+
+@dataclass(frozen=True)
+class SiftedMoments(Statistics):
+    """The moments of the ``complete`` rows, and beside them what the ``others`` have observed."""
+
+    complete: Moments
+    others: ObservedMoments
+
+    @classmethod
+    def from_either(cls, moments: Moments | SiftedMoments) -> SiftedMoments:
+        """Return the same statistics, also if no row had gaps."""
+        if isinstance(moments, SiftedMoments):
+            return moments
+        none = np.zeros((4, *moments.means.T.shape))
+        return cls(moments, ObservedMoments(none[0, 0], none[0, 0], ColumnMoments(*none)))
+
+    @property
+    def kind(self) -> ScatterKind:
+        """The kind of the complete rows' scatter."""
+        return self.complete.kind
+
+    @property
+    def others_are_few(self) -> bool:
+        """Whether every class can do without its rows with gaps."""
+        return _are_few(self.others.weights, self.complete.weights)
+
+    def reduced(self, kind: ScatterKind) -> SiftedMoments:
+        """Return these statistics with less scatter."""
+        return SiftedMoments(self.complete.reduced(kind), self.others)
+
+    def expanded(self, positions: Array, n_classes: int) -> SiftedMoments:
+        complete = self.complete.expanded(positions, n_classes)
+        return SiftedMoments(complete, self.others.expanded(positions, n_classes))
+
+    def merged(self, other: SiftedMoments, positions: Array, backend: Backend) -> SiftedMoments:
+        complete = self.complete.merged(other.complete, positions, backend)
+        return SiftedMoments(complete, self.others.merged(other.others, positions, backend))
+
+    def of_every_cell(self, backend: Backend) -> ObservedMoments:
+        """Return the statistics of all the rows, for independent features."""
+        classes = np.arange(len(self.complete.weights))
+        return ObservedMoments.from_either(self.complete).merged(self.others, classes, backend)
+
+
+def _are_few(left_out: Floats, kept: Floats) -> bool:
+    return bool((left_out <= _FEW * (left_out + kept) * (1 + 1e-9)).all())
+
+
+def loses_few(sample: Sample, complete: Sample) -> bool:
+    """Return whether each class can do without the rows to which ``complete`` gives no code."""
+    had, has = (
+        np.bincount(s.codes + 1, s.weights, s.n_classes + 1)[1:] for s in (sample, complete)
+    )
+    return _are_few(had - has, has)

@@ -31,12 +31,13 @@ def upgrade(estimator: str, state: dict[str, Any]) -> dict[str, Any]:
 def _to_format_3(estimator: str, state: dict[str, Any]) -> dict[str, Any]:
     if estimator == "MixedNB":
         state.setdefault("costs", None)
+        state["pooling"] = 0.0
     if (fit := state.get("_fit")) is None:
         return state
     fit = state["_fit"] = {"calibration": None, **fit}
     fit["warns"] = not fit.pop("warned", estimator != "MixedNB")
     if estimator == "GaussianBayesClassifier":
-        fit.update(columns=fit.get("columns"), by_em="by_em" in fit)
+        fit.update(columns=fit.get("columns"), left_out=None, by_em="by_em" in fit)
     if "settings" in fit:
         _settings_to_arguments(state, fit.pop("settings"), fit)
     if "counts" in fit:

@@ -210,7 +210,7 @@ def test_memory_does_not_grow_as_rows_times_components(backend):
         ({"tol": np.nan}, "tol must be"),
         ({"random_state": "x"}, "random_state must be"),
         ({"missing": "em"}, "missing must be 'raise' or 'marginalize'"),
-        ({"shrinkage": "oas"}, "needs pooling=0"),
+        ({"shrinkage": "oas", "pooling": 0.1}, "needs pooling=0"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):
