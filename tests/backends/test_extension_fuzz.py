@@ -11,10 +11,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from gaussbayes._engine import forms, load_target, runnable_targets
-from gaussbayes._engine.backend import Group, NativeBackend, Sample
+from gaussbayes._engine import NativeBackend, forms, load_target, runnable_targets
+from gaussbayes._engine.backend import Backend, Group, Sample
 from gaussbayes._engine.forms import Epilogue, LinearWithGaps, Plan, Terms
-from gaussbayes._engine.numpy import NumpyBackend
 from gaussbayes._engine.rows import Columns
 from gaussbayes._stats.covariance import FullCovariance
 
@@ -108,7 +107,7 @@ def form_for_gaps(rng, K, d):
     m, means = pick(rng, [1, K]), rng.standard_normal((K, d))
     if rng.random() < 0.2:
         return LinearWithGaps(means, means**2)
-    roots, backend, active = rng.standard_normal((m, d, 3 * d)), NumpyBackend(), np.ones(d, bool)
+    roots, backend, active = rng.standard_normal((m, d, 3 * d)), Backend(), np.ones(d, bool)
     matrices = roots @ roots.transpose(0, 2, 1) / d
     covariance = FullCovariance(backend, matrices, backend.invert_cholesky(matrices), active)
     return covariance.gap_form(means, pick(rng, list(Terms)[2 if m > 1 else 0 :]))
@@ -216,7 +215,7 @@ def test_sound_scoring_calls(core, seed):
     for _ in range(250):
         plan, arguments = scoring_call(rng)
         results = []
-        for backend in (NativeBackend(core, 2), NumpyBackend()):
+        for backend in (NativeBackend(core, 2), Backend()):
             failed = backend.pack(plan)(*arguments)
             failed = [] if failed is None else failed.tolist()
             outputs = [0 if a is None else np.delete(a, failed, axis=0) for a in arguments[2:4]]
@@ -257,9 +256,7 @@ def test_sound_fitting_calls(core, seed):
             ("survey_columns", sample.X),
         ]:
             found = getattr(NativeBackend(core, 2), name)(*arguments)
-            for part, expected in zip(
-                found, getattr(NumpyBackend(), name)(*arguments), strict=True
-            ):
+            for part, expected in zip(found, getattr(Backend(), name)(*arguments), strict=True):
                 assert_allclose(part, expected, rtol=1e-9, atol=1e-9, err_msg=name)
 
 

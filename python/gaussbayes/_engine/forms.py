@@ -4,8 +4,8 @@ A form maps a row x, less the plan's centre, to one number per class. That numbe
 -2 log likelihood, up to a constant for each class. A row that a form cannot score gets NaN or
 infinity, and *fails*. K is the number of classes and d the number of features.
 
-The forms for gaps work only in float64. `Quantized`, `Quadratic`, `Pruned` and float32 plans need a
-back end that has `Shortcuts`.
+The forms for gaps are for float64 plans. `Quantized`, `Quadratic`, `Pruned` and float32 plans need
+a back end that has `Shortcuts`.
 """
 
 from __future__ import annotations
@@ -13,11 +13,174 @@ from __future__ import annotations
 import enum
 import math
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from .._support import Array, Floats
+
+
+class Form:
+    """A back end knows each form by the name of its class."""
+
+
+@dataclass(frozen=True)
+class Linear(Form):
+    """``weights[k] @ x``, with weights of shape (K, d)."""
+
+    weights: Floats
+
+
+@dataclass(frozen=True)
+class Quantized(Form):
+    """``units[k] * integers[k] @ t`` for ``t = scales * x``, with t rounded to 16 bits.
+
+    The step of that rounding is ``(1 + t @ t) / 64000``, and no row of ``integers`` (K, d) is much
+    longer than 64000. Only in float32, where the back end ``multiplies_pairs``.
+    """
+
+    integers: Floats
+    units: Floats
+    scales: Floats
+
+
+@dataclass(frozen=True)
+class Diagonal(Form):
+    """``sum(((x - means[k]) * scales[k]) ** 2)``, with both of shape (K, d)."""
+
+    means: Floats
+    scales: Floats
+
+
+@dataclass(frozen=True)
+class Triangular(Form):
+    """``|whiteners[k] @ (x - means[k])|^2``, with lower triangular whiteners (K, d, d).
+
+    Unless ``subtract_first`` is set, the product may be taken before the difference. If it is,
+    one whitener (1, d, d) may serve every class.
+    """
+
+    whiteners: Floats
+    means: Floats
+    subtract_first: bool
+
+
+@dataclass(frozen=True)
+class Pruned(Form):
+    """``inner``, or infinity for a Gaussian that is proved not to change the epilogue's answer.
+
+    The plan has to give Gaussian k the deviance ``(inner + bias[k]) / temperature``, and to add up
+    the likelihoods of those that have the same class in ``owners``. A class that has no rival may
+    get a rough score, if the answer does not show it. ``pooled`` (d, d), a typical covariance, only
+    guides the search. Only in float64, and not with ``subtract_first``.
+    """
+
+    inner: Triangular
+    pooled: Floats
+    bias: Floats
+    owners: Array
+    temperature: float = 1.0
+
+
+@dataclass(frozen=True)
+class Quadratic(Form):
+    """The one score ``x @ (lower @ x + slopes)``, with a lower triangle (d, d). Only in float32."""
+
+    lower: Floats
+    slopes: Floats
+
+
+@dataclass(frozen=True)
+class Whitened(Form):
+    """``|whitener @ x - whitened_means[k]|^2``, with one lower triangular whitener (d, d)."""
+
+    whitener: Floats
+    whitened_means: Floats
+
+
+@dataclass(frozen=True)
+class Table(Form):
+    """The sum of one row of ``values`` (sum(sizes), K) per feature, picked by its category code.
+
+    Feature j owns the next ``sizes[j]`` rows. A code past them adds nothing, and one that is
+    negative or fractional fails.
+    """
+
+    sizes: Array
+    values: Floats
+
+
+@dataclass(frozen=True)
+class SparseLinear(Form):
+    """``x @ weights`` for CSR rows, with weights of shape (d, K). The centre is not used.
+
+    Unless ``threshold`` is NaN, a stored value counts as 1 above it and as 0 otherwise.
+    """
+
+    weights: Floats
+    threshold: float = math.nan
+
+
+@dataclass(frozen=True)
+class Sum(Form):
+    """``left`` on the first features plus ``right`` on the rest."""
+
+    left: Form
+    right: Form
+
+
+@dataclass(frozen=True)
+class Binarized(Form):
+    """``inner`` on cells that are 1 above ``threshold`` and 0 otherwise."""
+
+    inner: Form
+    threshold: float
+
+
+@dataclass(frozen=True)
+class Relative(Form):
+    """0 for the first class, and ``inner`` for the others."""
+
+    inner: Form
+
+
+@dataclass(frozen=True)
+class Supported(Form):
+    """``inner``, made infinite where ``excess`` reaches ``limits`` (K,), unless it does for all."""
+
+    inner: Form
+    excess: Form
+    limits: Floats
+
+
+@dataclass(frozen=True)
+class Scaled(Form):
+    """``factor * inner``."""
+
+    inner: Form
+    factor: float
+
+
+@dataclass(frozen=True)
+class Student(Form):
+    """``powers[k] * log(1 + inner / df)`` of distances. One that overflows fails the row."""
+
+    inner: Form
+    df: float
+    powers: Floats
+
+
+@dataclass(frozen=True)
+class Mixture(Form):
+    """``-2 log sum(exp(-(inner + bias) / 2))`` over the components of each class.
+
+    ``inner`` and ``bias`` have an entry for each component, and class k owns the next ``sizes[k]``,
+    at least one. With ``nearest``, the least ``inner + bias`` takes the place of the sum.
+    """
+
+    inner: Form
+    sizes: Array
+    bias: Floats
+    nearest: bool = False
 
 
 class Terms(enum.IntEnum):
@@ -30,10 +193,19 @@ class Terms(enum.IntEnum):
 
 
 @dataclass(frozen=True)
-class LinearWithGaps:
+class LinearWithGaps(Form):
     """``weights[k] * x + constants[k]``, both (K, d), summed over the cells that are not NaN."""
 
     weights: Floats
+    constants: Floats
+
+
+@dataclass(frozen=True)
+class DiagonalWithGaps(Form):
+    """As `Diagonal`, plus ``constants[k]`` (K, d), summed over the cells that are not NaN."""
+
+    means: Floats
+    scales: Floats
     constants: Floats
 
 
@@ -54,7 +226,7 @@ class GapMatrices:
 
 
 @dataclass(frozen=True)
-class FullWithGaps:
+class FullWithGaps(Form):
     """Distances or densities, with a mean (K, d) and a covariance for each class."""
 
     means: Floats
@@ -63,7 +235,7 @@ class FullWithGaps:
 
 
 @dataclass(frozen=True)
-class SharedWithGaps:
+class SharedWithGaps(Form):
     """Any `Terms`, with means (K, d) and one covariance.
 
     With c the ``origin``, which is 0 short of distances, ``slopes`` are P (m - c) and ``squares``
@@ -80,166 +252,8 @@ class SharedWithGaps:
     most_cancelled: float
 
 
-GapForm: TypeAlias = LinearWithGaps | FullWithGaps | SharedWithGaps
-
-
 @dataclass(frozen=True)
-class Linear:
-    """``weights[k] @ x``, with weights of shape (K, d)."""
-
-    weights: Floats
-
-
-@dataclass(frozen=True)
-class Quantized:
-    """``units[k] * integers[k] @ t`` for ``t = scales * x``, with t rounded to 16 bits.
-
-    The step of that rounding is ``(1 + t @ t) / 64000``, and no row of ``integers`` (K, d) is much
-    longer than 64000. Only in float32, where the back end ``multiplies_pairs``.
-    """
-
-    integers: Floats
-    units: Floats
-    scales: Floats
-
-
-@dataclass(frozen=True)
-class Diagonal:
-    """``sum(((x - means[k]) * scales[k]) ** 2)``, with both of shape (K, d)."""
-
-    means: Floats
-    scales: Floats
-
-
-@dataclass(frozen=True)
-class DiagonalWithGaps:
-    """As `Diagonal`, plus ``constants[k]`` (K, d), summed over the cells that are not NaN."""
-
-    means: Floats
-    scales: Floats
-    constants: Floats
-
-
-@dataclass(frozen=True)
-class Triangular:
-    """``|whiteners[k] @ (x - means[k])|^2``, with lower triangular whiteners (K, d, d).
-
-    Unless ``subtract_first`` is set, the product may be taken before the difference. If it is,
-    one whitener (1, d, d) may serve every class.
-    """
-
-    whiteners: Floats
-    means: Floats
-    subtract_first: bool
-
-
-@dataclass(frozen=True)
-class Pruned:
-    """``inner``, or infinity for a Gaussian that is proved not to change the epilogue's answer.
-
-    The plan has to give Gaussian k the deviance ``(inner + bias[k]) / temperature``, and to add up
-    the likelihoods of those that have the same class in ``owners``. A class that has no rival may
-    get a rough score, if the answer does not show it. ``pooled`` (d, d), a typical covariance, only
-    guides the search. Only in float64, and not with ``subtract_first``.
-    """
-
-    inner: Triangular
-    pooled: Floats
-    bias: Floats
-    owners: Array
-    temperature: float = 1.0
-
-
-@dataclass(frozen=True)
-class Quadratic:
-    """The one score ``x @ (lower @ x + slopes)``, with a lower triangle (d, d). Only in float32."""
-
-    lower: Floats
-    slopes: Floats
-
-
-@dataclass(frozen=True)
-class Whitened:
-    """``|whitener @ x - whitened_means[k]|^2``, with one lower triangular whitener (d, d)."""
-
-    whitener: Floats
-    whitened_means: Floats
-
-
-@dataclass(frozen=True)
-class Table:
-    """The sum of one row of ``values`` (sum(sizes), K) per feature, picked by its category code.
-
-    Feature j owns the next ``sizes[j]`` rows. A code past them adds nothing, and one that is
-    negative or fractional fails.
-    """
-
-    sizes: Array
-    values: Floats
-
-
-@dataclass(frozen=True)
-class SparseLinear:
-    """``x @ weights`` for CSR rows, with weights of shape (d, K). The centre is not used.
-
-    Unless ``threshold`` is NaN, a stored value counts as 1 above it and as 0 otherwise.
-    """
-
-    weights: Floats
-    threshold: float = math.nan
-
-
-@dataclass(frozen=True)
-class Sum:
-    """``left`` on the first features plus ``right`` on the rest."""
-
-    left: Form
-    right: Form
-
-
-@dataclass(frozen=True)
-class Binarized:
-    """``inner`` on cells that are 1 above ``threshold`` and 0 otherwise."""
-
-    inner: Form
-    threshold: float
-
-
-@dataclass(frozen=True)
-class Relative:
-    """0 for the first class, and ``inner`` for the others."""
-
-    inner: Form
-
-
-@dataclass(frozen=True)
-class Supported:
-    """``inner``, made infinite where ``excess`` reaches ``limits`` (K,), unless it does for all."""
-
-    inner: Form
-    excess: Form
-    limits: Floats
-
-
-@dataclass(frozen=True)
-class Scaled:
-    """``factor * inner``."""
-
-    inner: Form
-    factor: float
-
-
-@dataclass(frozen=True)
-class Student:
-    """``powers[k] * log(1 + inner / df)`` of distances. One that overflows fails the row."""
-
-    inner: Form
-    df: float
-    powers: Floats
-
-
-@dataclass(frozen=True)
-class StudentWithGaps:
+class StudentWithGaps(Form):
     """``(df + q) * log(1 + inner / df)``, where q of the ``active`` cells are not NaN.
 
     With ``gaussian``, ``gaussian - inner + constants[q]`` is added. A row fails where ``inner``
@@ -252,43 +266,6 @@ class StudentWithGaps:
     active: Floats  # 1 or 0.
     constants: Floats
     limit: float
-
-
-@dataclass(frozen=True)
-class Mixture:
-    """``-2 log sum(exp(-(inner + bias) / 2))`` over the components of each class.
-
-    ``inner`` and ``bias`` have an entry for each component, and class k owns the next ``sizes[k]``,
-    at least one. With ``nearest``, the least ``inner + bias`` takes the place of the sum.
-    """
-
-    inner: Form
-    sizes: Array
-    bias: Floats
-    nearest: bool = False
-
-
-Form: TypeAlias = (
-    Linear
-    | Quantized
-    | Diagonal
-    | DiagonalWithGaps
-    | GapForm
-    | Triangular
-    | Pruned
-    | Quadratic
-    | Whitened
-    | Table
-    | SparseLinear
-    | Sum
-    | Binarized
-    | Relative
-    | Supported
-    | Mixture
-    | Scaled
-    | Student
-    | StudentWithGaps
-)
 
 
 @dataclass(frozen=True)

@@ -75,33 +75,20 @@ def spans_of(sizes: Array) -> list[slice]:
     return list(map(slice, (ends - sizes).tolist(), ends.tolist()))
 
 
-def folded(plan: Plan, sizes: Array, costs: Floats | None) -> Plan:
-    """Return the plan that adds up each class's components. Its ``precise`` one is still theirs."""
-    form = plan.form
+def folded_and_tempered(plan: Plan, sizes: Array, costs: Floats | None, temperature: float) -> Plan:
+    """Return the plan that adds up each class's components, and then applies the temperature.
+
+    Its ``precise`` plan is still theirs. docs/mathematics.md proves the wider bound.
+    """
+    form, bound, most = plan.form, plan.bound, int(sizes.max())
     if isinstance(form, forms.Pruned):
         form = replace(form, owners=owners_of(sizes))
-    return replace(
-        plan,
-        form=forms.Mixture(form, sizes, plan.bias),
-        bias=np.zeros(len(sizes)),
-        costs=costs,
-        bound=plan.bound and _widened(plan.bound, int(sizes.max())),
-    )
-
-
-def folded_and_tempered(plan: Plan, sizes: Array, costs: Floats | None, temperature: float) -> Plan:
-    """Return the `folded` plan, with each class's log joint divided by the temperature."""
-    plan = tempered(folded(plan, sizes, costs), temperature)
-    if plan.bound is None:
-        return plan
-    scales, constant = plan.bound.scales / math.sqrt(temperature), plan.bound.constant / temperature
-    return replace(plan, bound=ErrorBound(scales, constant, plan.bound.relative + 2 * ROUNDOFF))
-
-
-def _widened(bound: ErrorBound, size: int) -> ErrorBound:
-    """Return the bound of a class of ``size`` components. docs/mathematics.md has the proof."""
-    more = 2 * bound.relative * math.log(size) + (2 * size + 128) * ROUNDOFF
-    return ErrorBound(bound.scales, bound.constant + more, bound.relative + 2 * ROUNDOFF)
+    if bound:
+        more = 2 * bound.relative * math.log(most) + (2 * most + 128) * ROUNDOFF
+        scales, constant = bound.scales / temperature**0.5, (bound.constant + more) / temperature
+        bound = ErrorBound(scales, constant, bound.relative + 4 * ROUNDOFF)
+    form, bias = forms.Mixture(form, sizes, plan.bias), np.zeros(len(sizes))
+    return tempered(replace(plan, form=form, bias=bias, costs=costs, bound=bound), temperature)
 
 
 def part_of(plan: Plan, span: slice) -> Plan:

@@ -182,10 +182,8 @@ class Runner:
     def packed(self, plan: Plan) -> Scorer:
         """Return the scorer of one of this model's plans."""
         if plan not in self._scorers:
-            scorer = self.backend.pack(plan)
-            if plan.precise:
-                scorer = self.backend.screen(scorer, self.packed(plan.precise))
-            self._scorers[plan] = scorer
+            precise = self.packed(plan.precise) if plan.precise else None
+            self._scorers[plan] = self.backend.pack(plan, precise)
         return self._scorers[plan]
 
     def scorer(self, epilogue: Epilogue, single: bool = False) -> Scorer:

@@ -17,7 +17,6 @@ from .._engine.backend import Backend, ScatterKind
 from .._engine.forms import (
     Form,
     FullWithGaps,
-    GapForm,
     GapMatrices,
     LinearWithGaps,
     Plan,
@@ -403,7 +402,7 @@ def precisions_of(backend: Backend, whiteners: Floats) -> Floats:
     return precisions
 
 
-def gap_form(covariance: Covariance, whiteners: Floats, means: Floats, terms: Terms) -> GapForm:
+def gap_form(covariance: Covariance, whiteners: Floats, means: Floats, terms: Terms) -> Form:
     """Return the form of these terms over whichever features a row has."""
     precisions = precisions_of(covariance.backend, whiteners)
     with np.errstate(all="ignore"):
