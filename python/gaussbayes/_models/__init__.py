@@ -16,7 +16,7 @@ _FAMILIES = {
     "GaussianBayesClassifier": ("gaussian", "GaussianModel"),
     "GaussianMixtureClassifier": ("mixture", "MixtureModel"),
     "GaussianNB": ("twins", "NaiveModel"),
-    "LinearDiscriminantAnalysis": ("discriminant", "LinearModel"),
+    "LinearDiscriminantAnalysis": ("linear", "LinearModel"),
     "MixedNB": ("mixed", "MixedModel"),
     "MultinomialNB": ("discrete", "MultinomialModel"),
     "QuadraticDiscriminantAnalysis": ("discriminant", "QuadraticModel"),

@@ -83,7 +83,7 @@ class DiscreteModel(TwinModel):
         "feature_log_prob_": Field("Kd", finite=False),
         "alpha": Field("d", least=0),
     }
-    scored = ("feature_log_prob_", "class_log_prior_")
+    scored: ClassVar[tuple[str, ...]] = ("feature_log_prob_", "class_log_prior_")
     sources = ("class_count_", "feature_count_", "category_count_")
 
     def _count_values(self, counts: Counts, alpha: Floats) -> dict[str, Floats]:
@@ -257,7 +257,7 @@ class BernoulliModel(DiscreteModel):
     fields: ClassVar[Mapping[str, Field]] = {**DiscreteModel.fields, "feature_count_": Field("Kd")}
 
     @classmethod
-    def _read(cls, *arguments: Any) -> tuple[Rows, Array | None]:  # type: ignore[override]
+    def _read(cls, *arguments: Any) -> tuple[Rows, Array | None]:
         X, names = super()._read(*arguments)
         if is_sparse(X) and not X.has_canonical_format:  # A cell is the sum of its entries.
             X = X.copy()

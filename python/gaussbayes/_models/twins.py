@@ -125,7 +125,7 @@ class TwinModel(Model):
         return self._sharing(stated=self._derived())
 
     def solved(self) -> Self:
-        return Model.solved(self.checked())  # type: ignore[return-value]
+        return Model.solved(self.checked())
 
     def _given_priors(self, name: str = "priors", title: str = "") -> Floats | None:
         """Return the argument as numbers of any positive sum. Programs match on its ``title``."""
@@ -342,7 +342,7 @@ class NaiveModel(TwinModel):
         return NaiveStatistics(moments, unweighted, "float32" if is_single else "float64")
 
     @classmethod
-    def fit(cls, *arguments: Any) -> Self:  # type: ignore[override]
+    def fit(cls, *arguments: Any) -> Self:
         return super().fit(*arguments)._told()
 
     def _told(self) -> Self:

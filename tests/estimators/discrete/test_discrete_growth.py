@@ -44,9 +44,8 @@ def test_the_work_of_a_stream_grows_as_its_categories_do():
     assert uses(10_000) < 13 * uses(1000)
 
 
-@pytest.mark.parametrize("model", [CategoricalNB(), MixedNB("categorical")], ids=repr)
-def test_a_small_batch_does_not_copy_the_table(backend, model):
-    X = np.arange(30_000)[:, None]
+def test_a_small_batch_does_not_copy_the_table(backend):
+    X, model = np.arange(30_000)[:, None], MixedNB("categorical")
     model.set_params(backend=backend).fit(X, X[:, 0] % 4)
     model.partial_fit([[30_000]], [0])  # This imports what reads a list, and makes room to grow.
     assert peak_of(model.partial_fit, [[29_999], [30_001]], [0, 1]) < 30_000

@@ -10,7 +10,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gaussbayes
 from gaussbayes import BernoulliNB, CategoricalNB, ComplementNB, MixedNB, MultinomialNB
-from support import IS_SKLEARN_1_6
 
 CLASSES = [BernoulliNB, CategoricalNB, ComplementNB, MixedNB, MultinomialNB]
 
@@ -24,9 +23,6 @@ def codes(n=200, seed=0):
 @pytest.mark.filterwarnings("ignore:X holds fractional values")
 @parametrize_with_checks([cls(backend=name) for cls in CLASSES for name in ("native", "numpy")])
 def test_scikit_learn_check(estimator, check):
-    is_broken = IS_SKLEARN_1_6 and "positive_only" in str(check)
-    if is_broken and isinstance(estimator, CategoricalNB):
-        pytest.skip("the check subtracts a float from its own integers in place")
     check(estimator)
 
 

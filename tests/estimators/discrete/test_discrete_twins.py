@@ -1,5 +1,8 @@
 """`BernoulliNB` and `CategoricalNB` beside scikit-learn's."""
 
+import functools
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -102,22 +105,14 @@ def test_categorical_agrees(engine, problem, least, layout, dtype):
 @given(problem=problems(), pieces=st.integers(1, 6))
 def test_batches_and_merges_equal_one_fit(backend, name, problem, pieces):
     X, y, weights, arguments = problem
-    (streamed, theirs), merged = pair(name, **arguments), pair(name, **arguments)[0]
+    (streamed, theirs), merged, parts = pair(name, **arguments), pair(name, **arguments)[0], []
     for rows in np.array_split(np.argsort(X.sum(axis=1)), min(pieces, len(y))):
-        batch = X[rows], y[rows], np.unique(y), None if weights is None else weights[rows]
-        streamed.set_params(backend=backend).partial_fit(*batch)
-        merged._merge(pair(name, **arguments)[0].partial_fit(*batch))
+        each = None if weights is None else weights[rows]
+        streamed.set_params(backend=backend).partial_fit(X[rows], y[rows], np.unique(y), each)
+        parts.append(merged._summary(X[rows], y[rows], each))  # Their classes differ.
     theirs.fit(X, y, weights)
     assert_same(streamed, theirs, X)
-    assert_same(merged, theirs, X)
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_estimators_of_different_classes_merge(name):
-    X, y = codes()
-    ours, theirs = pair(name)
-    ours.fit(X[y == 1], y[y == 1])._merge(pair(name)[0].fit(X[y != 1], y[y != 1]))
-    assert_same(ours, theirs.fit(X, y), X)
+    assert_same(merged._adopt(functools.reduce(type(parts[0]).merge, parts)), theirs, X)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -125,7 +120,7 @@ def test_a_converted_estimator_goes_on_learning(name):
     X, y = codes()
     X = pd.DataFrame(X, columns=list("abcde"))
     theirs = pair(name, alpha=0.3)[1].fit(X, y)
-    ours = getattr(gaussbayes, name)._from_sklearn(theirs)
+    ours = gaussbayes.from_sklearn(theirs)
     assert_same(ours, theirs, X)
     theirs.partial_fit(X + 1, y)
     assert ours.class_count_.sum() == len(y)
@@ -203,8 +198,45 @@ def test_results_follow_an_assigned_prior(name):
         model.class_log_prior_ = np.log([0.1, 0.1, 0.8])
     assert_allclose(ours.predict_joint_log_proba(X), theirs.predict_joint_log_proba(X))
     for bad in ([0, 0], [0, np.nan, 0], [-np.inf] * 3):
-        with pytest.raises(ValueError, match="class_log_prior_ must hold"):
-            ours.class_log_prior_ = bad
+        ours.class_log_prior_ = bad
+        with pytest.raises(ValueError, match=r"class_log_prior_ (has|holds|must)"):
+            ours.predict(X)
+
+
+@pytest.mark.parametrize("name", [*NAMES, "MultinomialNB", "ComplementNB"])
+def test_results_follow_changes_in_place(name, tmp_path):
+    X, y = codes()
+    ours, theirs = (model.fit(X, y) for model in pair(name))
+    for _ in range(2):
+        for model in (ours, theirs):
+            model.predict(X)
+            model.feature_log_prob_[1][0] *= 1.5
+            model.class_log_prior_[0] -= 1
+        assert_allclose(ours.predict_joint_log_proba(X), theirs.predict_joint_log_proba(X))
+    ours.save(tmp_path / "model")
+    for stored in gaussbayes.load(tmp_path / "model"), gaussbayes.load_model(tmp_path / "model"):
+        assert_allclose(stored.predict_proba(X), theirs.predict_proba(X))
+
+
+@pytest.mark.parametrize("name", ["BernoulliNB", "MultinomialNB"])
+def test_changed_counts_and_arguments_wait_for_the_next_batch(name):
+    X, y = codes()
+    ours, theirs = (model.fit(X, y) for model in pair(name))
+    for model in (ours, theirs):
+        model.set_params(alpha=30.0, fit_prior=False)
+        model.feature_count_ *= 0.1  # A way to forget.
+        model.class_count_ *= 0.1
+    assert_allclose(pickle.loads(pickle.dumps(ours)).predict_proba(X), theirs.predict_proba(X))
+    for model in (ours, theirs):
+        model.partial_fit(X[:9], y[:9])
+    assert_allclose(ours.predict_proba(X), theirs.predict_proba(X))
+
+
+def test_another_threshold_takes_effect_at_once():
+    X, y = codes()
+    ours, theirs = (model.fit(X, y) for model in pair("BernoulliNB"))
+    ours.predict(X)
+    assert_same(ours.set_params(binarize=1.5), theirs.set_params(binarize=1.5), X)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -8,12 +8,12 @@ from sklearn.cluster import KMeans
 from sklearn.covariance import OAS
 from sklearn.exceptions import NotFittedError
 from sklearn.utils._param_validation import InvalidParameterError
-from twin_support import LDA, NAMES, NB, QDA, needs_parity, original, twin, uneven_blobs
+from twin_support import LDA, NAMES, NB, QDA, original, twin, uneven_blobs
 
 X, y = uneven_blobs(0)
 SINGULAR = np.c_[X, np.ones(len(y))]
 LinAlgError = np.linalg.LinAlgError
-both = pytest.mark.parametrize("make", [twin, pytest.param(original, marks=needs_parity)])
+both = pytest.mark.parametrize("make", [twin, original])
 
 
 @both

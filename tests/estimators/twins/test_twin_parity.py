@@ -18,15 +18,12 @@ from twin_support import (
     assert_same,
     assert_same_results,
     fitted_pair,
-    needs_parity,
     original,
     twin,
     uneven_blobs,
 )
 
-from gaussbayes._models import discriminant
-
-pytestmark = needs_parity
+from gaussbayes._models import linear
 
 RULES = [
     {},
@@ -184,7 +181,7 @@ def test_lsqr_ignores_a_feature_whose_unit_is_negligible():
 @pytest.mark.parametrize("priors", [None, [0.2, 0.1, 0.3, 0.4], [0.5, 0, 0.25, 0.25]], ids=str)
 @pytest.mark.parametrize("rule", RULES[:4], ids=str)
 def test_pooling_without_room_for_every_class(solver, priors, rule, backend, monkeypatch):
-    monkeypatch.setattr(discriminant, "_BATCH_CELLS", 3 * 25)
+    monkeypatch.setattr(linear, "_BATCH_CELLS", 3 * 25)
     X, y = uneven_blobs(7, classes=4)
     pair = fitted_pair(LDA, X, y, backend, solver=solver, priors=priors, **rule)
     assert_same(*pair, X, any_sign=True)
@@ -260,6 +257,7 @@ def test_arguments_and_their_order(name):
     assert [(p.kind, p.default) for p in ours.values()][:-2] == [
         (p.kind, p.default) for p in theirs.values()
     ]
+    assert isinstance(twin(name), type(original(name)))
     offered = {method for method in dir(original(name)) if not method.startswith("_")}
     assert offered <= set(dir(twin(name)))
 

@@ -26,7 +26,6 @@ from twin_support import (
     assert_same,
     assert_same_results,
     fitted_pair,
-    needs_parity,
     original,
     twin,
     uneven_blobs,
@@ -51,8 +50,7 @@ each_case = pytest.mark.parametrize(("name", "arguments"), CASES, ids=str)
     [
         (NB, {}),
         (LDA, {}),
-        # Older checks fit singular covariances, which QDA has since come to refuse.
-        pytest.param(QDA, {}, marks=needs_parity),
+        (QDA, {}),
         *[(name, {"solver": "eigen", "shrinkage": 0.5}) for name in (LDA, QDA)],
     ],
     ids=str,
@@ -79,14 +77,12 @@ def test_scikit_learn_check_of_frames(name, check):
     getattr(estimator_checks, check)(name, twin(name))
 
 
-@needs_parity
 @pytest.mark.parametrize("name", NAMES)
 def test_frames(name):
     for frame in FRAME, pl.DataFrame(X, schema=list("abcde")):
         assert_same(*fitted_pair(name, frame, pd.Series(y).map("class {}".format)), frame)
 
 
-@needs_parity
 def test_in_other_estimators():
     def results(make):
         pipeline = make_pipeline(make(LDA), make(QDA)).set_output(transform="pandas")
@@ -101,7 +97,6 @@ def test_in_other_estimators():
         assert_allclose(ours, theirs, atol=1e-7)
 
 
-@needs_parity
 @pytest.mark.parametrize("K", [2, 3])
 @pytest.mark.parametrize("form", [sparse.csr_matrix, sparse.coo_array])
 def test_sparse_rows_are_scored(K, form, backend):
@@ -111,7 +106,6 @@ def test_sparse_rows_are_scored(K, form, backend):
         ours.predict(form([[0, np.nan, 0, 0, 0]]))
 
 
-@needs_parity
 def test_the_covariance_estimator_is_fitted_in_place():
     ours, theirs = fitted_pair(LDA, X, y, solver="lsqr", covariance_estimator=OAS())
     assert ours.covariance_estimator.shrinkage_ == theirs.covariance_estimator.shrinkage_
@@ -131,7 +125,6 @@ def change_in_place(model, name):
     value[0] *= 1.5
 
 
-@needs_parity
 @pytest.mark.parametrize("edit", [assign, change_in_place])
 @pytest.mark.parametrize("K", [2, 3])
 @pytest.mark.parametrize(
@@ -152,6 +145,17 @@ def test_results_follow_changed_attributes(name, attribute, K, edit):
     assert_same(pickle.loads(pickle.dumps(ours)), theirs, rows)
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_the_attributes_are_plain(name):
+    ours, theirs = fitted_pair(name, X, y)
+    costly = {"scalings_", "rotations_", "explained_variance_ratio_"}
+    assert {key for key in vars(theirs).keys() - costly if key[0] != "_"} <= vars(ours).keys()
+    assert_allclose(type(theirs).predict_proba(ours, X), theirs.predict_proba(X), atol=1e-9)
+    other = original(name).fit(X[::2] * 2, y[::2])
+    vars(ours).update(vars(other))
+    assert_same_results(ours, other, X)
+
+
 def test_an_array_that_is_kept_stays_the_attribute():
     model = twin(NB).fit(X, y)
     priors = model.class_prior_
@@ -161,7 +165,6 @@ def test_an_array_that_is_kept_stays_the_attribute():
         assert model.class_prior_ is priors
 
 
-@needs_parity
 def test_partial_fit_goes_on_from_changed_attributes():
     pair = fitted_pair(NB, X, y, var_smoothing=0)
     for model in pair:

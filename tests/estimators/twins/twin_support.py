@@ -3,11 +3,8 @@
 import copy
 
 import numpy as np
-import pytest
-import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import discriminant_analysis, naive_bayes
-from sklearn.utils.fixes import parse_version
 
 import gaussbayes
 
@@ -20,12 +17,6 @@ METHODS = [
     "predict_proba",
     "transform",
 ]
-
-HAS_PARITY = parse_version(sklearn.__version__).release >= (1, 9)
-needs_parity = pytest.mark.skipif(
-    not HAS_PARITY,
-    reason="the twins have the numbers and arguments of scikit-learn 1.9",
-)
 
 
 def original(name, **arguments):
