@@ -9,9 +9,9 @@ import numpy as np
 
 from .._engine.backend import Backend
 from .._support import Array, Floats
-from .rows import PLAIN
+from .rows import PLAIN, factorized
 from .schema import missing_label
-from .suspects import look_alikes
+from .suspects import is_blank, look_alikes
 
 
 def encode_labels(
@@ -37,7 +37,7 @@ def encode_labels(
         raise ValueError(
             f"Unknown label type: {name} mixes labels that cannot be sorted ({', '.join(kinds)})."
         ) from None
-    if _missing(classes).any():
+    if any(map(is_blank, classes if classes.dtype.hasobject else classes[-1:])):  # NaN sorts last.
         _require_present(labels, name)
     if not _is_discrete(classes):
         raise ValueError(
@@ -76,63 +76,30 @@ def _as_labels(y: Any, name: str) -> tuple[Array, Array | None]:
     return labels, None
 
 
-def _without_views(column: Any) -> Any:
-    """Return Arrow's views of text, which few of its kernels take, as plain text."""
-    if "string_view" not in str(getattr(column, "type", "")):
-        return column
-    import pyarrow
-
-    def plain(part: Any) -> Any:
-        if isinstance(part, pyarrow.DictionaryArray):
-            return plain(part.dictionary).take(part.indices)
-        return part.cast("large_string")
-
-    return pyarrow.chunked_array(map(plain, getattr(column, "chunks", [column])), "large_string")
-
-
 def _series_labels(y: Any, name: str) -> tuple[Any, Array | None]:
     """Return the labels of a series, and each row's position among them unless each has its own."""
     import narwhals.stable.v2 as nw
 
-    series = nw.from_native(_without_views(y), series_only=True, pass_through=True)
+    series = nw.from_native(y, series_only=True, pass_through=True)
     if not isinstance(series, nw.Series):
         return y, None
     if series.null_count():
         raise missing_label(int(series.is_null().to_numpy().argmax()), name)
     if series.dtype in (nw.String, nw.Categorical, nw.Enum) and len(series):
-        return _factorize_text(series)  # Far quicker than making a Python object per row.
+        values, codes = factorized(series)  # Far quicker than a Python object for each row.
+        if set(map(type, values)) == {str}:
+            if series.dtype == nw.String:
+                return np.array(values, object), codes
+            is_used = np.bincount(codes, minlength=len(values)) > 0  # A category may have no row.
+            return np.array(values, object)[is_used], (np.cumsum(is_used) - 1).take(codes)
     is_wide = series.dtype in (nw.Int128, nw.UInt128)  # NumPy has no such dtype.
     return series.to_list() if is_wide else series.to_numpy(), None
 
 
-def _factorize_text(series: Any) -> tuple[Array, Array]:
-    import narwhals.stable.v2 as nw
-
-    if series.implementation.is_pandas_like():
-        rows, distinct = series.to_native().factorize()
-        return np.asarray(distinct), rows
-    if series.dtype != nw.String:
-        series = series.cast(nw.String)
-    labels = series.unique().to_list()
-    positions = series.replace_strict(labels, list(range(len(labels))), return_dtype=nw.Int32)
-    return np.array(labels, dtype=object), positions.to_numpy()
-
-
-def _missing(labels: Array) -> Array:
-    if labels.dtype.kind != "O":
-        return np.asarray(labels != labels)
-    return np.array([label is None or not _equals_itself(label) for label in labels], dtype=bool)
-
-
-def _equals_itself(label: Any) -> bool:
-    same = label == label  # pandas' NA gives NA here, which has no truth value.
-    return same is True or same is np.True_
-
-
 def _require_present(labels: Array, name: str) -> None:
-    missing = _missing(labels)
-    if missing.any():
-        raise missing_label(int(missing.argmax()), name)
+    is_missing = list(map(is_blank, labels)) if labels.dtype.hasobject else labels != labels
+    if np.any(is_missing):
+        raise missing_label(int(np.argmax(is_missing)), name)
 
 
 def _is_discrete(classes: Array) -> bool:

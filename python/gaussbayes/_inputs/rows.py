@@ -11,14 +11,14 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .._engine.rows import Columns, Converted, Rows
 from .._support import CHUNK_CELLS, Array, Floats, columns_for, element_names
 from .lists import Lists, as_lists, is_narrow_float, joined, lists_of_objects, widened
-from .suspects import advice_for_vectors, read_list, read_number
+from .suspects import advice_for_vectors, as_number, read_list
 
 if TYPE_CHECKING:
     from narwhals.stable.v2 import DataFrame, Series
@@ -28,6 +28,8 @@ PLAIN = (np.ndarray, list, tuple)
 
 # pandas takes as long to hand out a column as to copy about so many of its cells.
 _SHORT_COLUMN = 8192
+#: Up to this many rows, Python is quicker than a call into a data frame library.
+FEW_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,20 @@ class Named:
 
     matrix: Array
     names: Sequence[str]
+
+
+class Coded(NamedTuple):
+    """A discrete column: row i holds ``values[codes[i]]``.
+
+    A cell is missing if its code is -1 or its value None. Values may repeat, or go unused.
+    """
+
+    values: list[Any]
+    codes: Array
+
+    def cells(self) -> Array:
+        """Return the value of each row."""
+        return np.fromiter([*self.values, None], object, len(self.values) + 1)[self.codes]
 
 
 def as_rows(X: Any, *, accept_sparse: bool = False) -> tuple[Rows, Array | None]:
@@ -255,6 +271,37 @@ def with_nan(series: Series[Any]) -> Array:
     return np.asarray(series.to_numpy(), dtype=dtype)
 
 
+def factorized(series: Series[Any]) -> Coded:
+    """Return the values of a series. narwhals cannot find them in one pass, as its library can."""
+    import narwhals.stable.v2 as nw
+
+    native, dtype = series.to_native(), series.dtype
+    if len(series) <= FEW_ROWS or dtype.is_nested() or dtype in (nw.Unknown, nw.Object):
+        return Coded(series.to_list(), np.arange(len(series)))
+    if series.implementation.is_pandas_like():
+        if native.dtype == "category" and len(native.cat.categories) <= len(series):
+            return Coded(native.array.categories.tolist(), native.array.codes)
+        codes, distinct = native.factorize()
+        return Coded(distinct.tolist(), codes)
+    if series.implementation.is_pyarrow():
+        if dtype == nw.Categorical:
+            import pyarrow as pa
+
+            if "string_view" in str(native.type):  # Few of Arrow's kernels take such text.
+                native = native.cast(pa.dictionary(native.type.index_type, pa.large_string()))
+            if len(native.chunk(0).dictionary) > len(series):  # A slice keeps all of it.
+                native = native.cast(native.type.value_type)
+        encoded = native.dictionary_encode().combine_chunks()
+        codes = encoded.indices.cast("int32").fill_null(-1).to_numpy()
+        return Coded(encoded.dictionary.to_pylist(), codes)
+    # The distinct values stay in polars, since Python's objects would lose their dtype.
+    distinct = native.drop_nulls().unique()
+    if not len(distinct):
+        return Coded([], np.broadcast_to(-1, len(series)))
+    codes = native.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32), default=-1)
+    return Coded(distinct.to_list(), codes.to_numpy())
+
+
 def _lists_in_text(series: Series[Any]) -> Lists | None:
     """Return the lists of a column such as a CSV file makes of embeddings."""
     if series.dtype.is_numeric() or series.dtype.is_boolean():
@@ -274,15 +321,13 @@ def _objects_as_numbers(series: Series[Any]) -> Floats:
         with suppress(TypeError, ValueError):
             values[~gaps] = cells
             return values
-    for row, cell in zip(np.flatnonzero(~gaps), series.drop_nulls().to_list(), strict=True):
-        try:
-            values[row] = read_number(cell) if isinstance(cell, str) else float(cell)
-        except (TypeError, ValueError):
-            advice = advice_for_vectors(cell) or "Encode it as numbers" + (
-                ", or use MixedNB, which takes text." if isinstance(cell, str) else "."
-            )
-            raise ValueError(
-                f"Column {series.name!r} of X holds values such as {reprlib.repr(cell)}, not "
-                f"numbers. {advice}"
-            ) from None
+    listed = series.drop_nulls().to_list()
+    if None in (read := list(map(as_number, listed))):
+        cell = listed[read.index(None)]
+        advice = advice_for_vectors(cell) or "Encode it, or use MixedNB, which takes categories."
+        raise ValueError(
+            f"Column {series.name!r} of X holds values such as {reprlib.repr(cell)}, not numbers. "
+            + advice
+        )
+    values[~gaps] = read
     return values

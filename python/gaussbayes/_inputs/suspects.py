@@ -6,6 +6,7 @@ This is the one judge of them, for files, streams and `MixedNB` alike. It needs 
 from __future__ import annotations
 
 import math
+import numbers
 import re
 import unicodedata
 from collections import defaultdict
@@ -94,6 +95,7 @@ def _number_rows(cells: Array, is_key: bool) -> bool:
 _NUMERAL = re.compile(
     r"[-+\u2212]?[$\u00a3\u20ac]?(\d+([,.]\d{3})*([.,]\d*)?|\.\d+)([eE][-+]?\d+)? ?%?"
 )
+_BOOLEANS = {"false": False, "true": True}
 _PADDED_CODE = re.compile(r"0\d+")
 #: As many whole numbers as this may be a quantity. Fewer do as well as categories.
 MANY_NUMBERS = 10
@@ -112,23 +114,30 @@ def is_missing_mark(value: Any) -> bool:
     return isinstance(value, str) and value.strip().lower() in MISSING_MARKS
 
 
-def read_number(text: str | bytes) -> float:
-    """Return the number or boolean that a text spells, or NaN for a mark of no value."""
-    tidy = (text if isinstance(text, str) else text.decode("latin-1")).strip().lower()
-    if tidy in MISSING_MARKS:
+def is_number(cell_type: type) -> bool:
+    """Return whether cells of this type are real numbers or booleans."""
+    is_unreal = issubclass(cell_type, complex | np.complexfloating | np.timedelta64)
+    return issubclass(cell_type, numbers.Number | np.bool_) and not is_unreal
+
+
+def as_number(cell: Any) -> float | None:
+    """Return the number that a cell is or spells: NaN if it is missing, and None if it is none."""
+    if isinstance(cell, str | bytes):
+        text = (cell if isinstance(cell, str) else cell.decode("latin-1")).strip().lower()
+        with suppress(ValueError):
+            return math.nan if text in MISSING_MARKS else float(_BOOLEANS.get(text, text))
+    if type(cell).__name__ in BLANK_TYPES:
         return math.nan
-    return float({"false": "0", "true": "1"}.get(tidy) or tidy.replace("\u2212", "-"))
+    return float(cell) if type(cell) is float or is_number(type(cell)) else None
 
 
 def read_value(text: str) -> Any:
     """Return the number, boolean or ISO date that a text spells, or else None."""
-    if not (text := text.strip())[-1:].isdigit() and text.lower() not in ("false", "true"):
-        return None
-    readers: list[Callable[[str], Any]] = [int, read_number, datetime.fromisoformat]
-    for read in readers:
-        with suppress(ValueError):
-            return read(text)
-    return None
+    if (text := text.strip())[-1:].isdigit():
+        for read in (int, float, datetime.fromisoformat):
+            with suppress(ValueError):
+                return read(text)
+    return _BOOLEANS.get(text.lower())
 
 
 def read_list(text: Any) -> Array | None:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import copy
-import math
-import numbers
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -20,8 +17,8 @@ from .._engine.rows import BadRowError, Columns, Converted, Rows
 from .._engine.threads import thread_count
 from .._support import Array, Floats, cached, spans
 from .lists import Lists, as_lists, widened
-from .rows import Frame, Named, checked_by_sklearn, with_nan
-from .suspects import BLANK_TYPES, advice_for_vectors, is_blank, read_number
+from .rows import FEW_ROWS, Coded, Frame, Named, checked_by_sklearn, factorized, with_nan
+from .suspects import BLANK_TYPES, advice_for_vectors, as_number, is_blank, is_number
 
 KINDS = ("gaussian", "bernoulli", "categorical", "ignored")
 GAUSSIAN, BERNOULLI, CATEGORICAL, IGNORED = KINDS
@@ -32,26 +29,10 @@ FLAGS = [False, True]
 _SLAB_CELLS, _LEAST_SLAB_ROWS, _MOST_SLAB_ROWS = 1 << 22, 1 << 14, 1 << 18
 # From this many cells on, long columns are read side by side. The frame libraries release the GIL.
 _THREADED_CELLS = 200_000
-# Up to this many rows, Python is quicker than a call into a data frame library.
-_FEW_ROWS = 1024
 
 _KIND_OF_DTYPE = (
     {"b": BERNOULLI} | dict.fromkeys("iuf", GAUSSIAN) | dict.fromkeys("SU", CATEGORICAL)
 )
-
-
-class Coded(NamedTuple):
-    """A discrete column: row i holds ``values[codes[i]]``.
-
-    A cell is missing if its code is -1 or its value None. Values may repeat, or go unused.
-    """
-
-    values: list[Any]
-    codes: Array
-
-    def cells(self) -> Array:
-        """Return the value of each row."""
-        return np.fromiter([*self.values, None], object, len(self.values) + 1)[self.codes]
 
 
 class Column:
@@ -85,7 +66,7 @@ class Column:
             return kind
         if any(issubclass(each, str | bytes) for each in self._types):
             return CATEGORICAL
-        if odd := sorted({t.__name__ for t in self._types if not _is_number(t)} - {*BLANK_TYPES}):
+        if odd := sorted({t.__name__ for t in self._types if not is_number(t)} - {*BLANK_TYPES}):
             cell = next(value for value in self._listed.values if type(value).__name__ == odd[0])
             advice = "Convert the column, or name it as 'categorical' or 'ignored' in `kinds`."
             raise TypeError(
@@ -124,6 +105,8 @@ class Column:
     def categories(self) -> Coded:
         """Return the cells as categories: plain Python values, with None for a missing one."""
         values, codes = self._listed
+        if any(issubclass(each, np.generic) for each in self._types):
+            values = [_as_python(v) if isinstance(v, np.generic) else v for v in values]
         try:
             distinct = list(dict.fromkeys(values))
         except TypeError as error:
@@ -132,9 +115,8 @@ class Column:
             code_of = dict(zip(distinct, range(len(distinct)), strict=True))
             narrow = np.min_scalar_type(-1 - len(distinct))
             codes = np.array([*map(code_of.__getitem__, values), -1], narrow)[codes]
-        if set(map(type, distinct)) != {str}:
-            plain = (_as_python(v) if isinstance(v, np.generic) else v for v in distinct)
-            distinct = [None if is_blank(value) else value for value in plain]
+        if self._types != {str}:
+            distinct = [None if is_blank(value) else value for value in distinct]
         return Coded(distinct, codes)
 
     @cached
@@ -147,13 +129,13 @@ class Column:
         cells = self._cells.to_numpy() if isinstance(self._cells, Converted) else self._cells
         if isinstance(cells, nw.Series):
             if getattr(cells.to_native(), "dtype", None) is not np.dtype(object):
-                return _factorized(cells)
+                return factorized(cells)
             cells = cells.to_native().to_numpy()
         if cells.dtype.kind not in "OT":
             distinct, codes = self._backend.encode(cells)
             return Coded(_as_python(distinct), codes)
         cells, rows = cells.astype(object, copy=False), np.arange(len(cells))
-        if len(cells) <= _FEW_ROWS or len(set(map(id, cells[:_FEW_ROWS]))) >= _FEW_ROWS // 2:
+        if len(cells) <= FEW_ROWS or len(set(map(id, cells[:FEW_ROWS]))) >= FEW_ROWS // 2:
             return Coded(cells.tolist(), rows)
         # Parsers hand out one object for equal cells. Telling objects apart by their addresses
         # then leaves Python only a few to look at.
@@ -169,54 +151,14 @@ class Column:
     @cached
     def _values_as_numbers(self) -> Floats:
         values, codes = self._listed
-        if all(map(_is_number, self._types - {type(None)})):
+        if all(map(is_number, self._types - {type(None)})):
             return np.array(values, np.float64)
-        read = list(map(_as_number, values))
+        read = list(map(as_number, values))
         if None in read and (is_odd := np.array([*(n is None for n in read), False])[codes]).any():
             row = int(is_odd.argmax())
             advice = "This column takes numbers: name it as 'categorical' in `kinds` if it is not."
             raise BadRowError(reprlib.repr(values[codes[row]]), row, self.position, advice)
         return np.array(read, np.float64)
-
-
-def _as_number(cell: Any) -> float | None:
-    """Return a cell as a number, which is NaN if it is missing, or None if it is no number."""
-    if isinstance(cell, str | bytes):
-        with suppress(ValueError):
-            return read_number(cell)
-    if type(cell).__name__ in BLANK_TYPES:
-        return math.nan
-    return float(cell) if type(cell) is float or _is_number(type(cell)) else None
-
-
-def _factorized(series: nw.Series[Any]) -> Coded:
-    """Return the values of a series. narwhals cannot find them in one pass, as its library can."""
-    native, dtype = series.to_native(), series.dtype
-    if len(series) <= _FEW_ROWS or dtype.is_nested() or dtype in (nw.Unknown, nw.Object):
-        return Coded(series.to_list(), np.arange(len(series)))
-    if series.implementation.is_pandas_like():
-        if native.dtype == "category" and len(native.cat.categories) <= len(series):
-            return Coded(native.array.categories.tolist(), native.array.codes)
-        codes, distinct = native.factorize()
-        return Coded(distinct.tolist(), codes)
-    if series.implementation.is_pyarrow():
-        if dtype == nw.Categorical and len(native.chunk(0).dictionary) > len(series):
-            native = native.cast(native.type.value_type)  # A slice keeps the whole dictionary.
-        encoded = native.dictionary_encode().combine_chunks()
-        codes = encoded.indices.cast("int32").fill_null(-1).to_numpy()
-        return Coded(encoded.dictionary.to_pylist(), codes)
-    # The distinct values stay in polars, since Python's objects would lose their dtype.
-    distinct = native.drop_nulls().unique()
-    if not len(distinct):
-        return Coded([], np.broadcast_to(-1, len(series)))
-    codes = native.replace_strict(distinct, np.arange(len(distinct), dtype=np.int32), default=-1)
-    return Coded(distinct.to_list(), codes.to_numpy())
-
-
-def _is_number(cell_type: type) -> bool:
-    if issubclass(cell_type, complex | np.complexfloating | np.timedelta64):
-        return False
-    return issubclass(cell_type, numbers.Number | np.bool_)
 
 
 def _as_python(cells: Any) -> Any:

@@ -14,6 +14,7 @@ from .._engine.forms import DiagonalWithGaps, Epilogue, Form, Plan, Sum
 from .._engine.plans import tempered
 from .._engine.rows import BadRowError, Rows, naming_columns
 from .._engine.running import Job, PlanRunner
+from .._inputs.rows import Coded
 from .._inputs.schema import Schema
 from .._inputs.suspects import (
     MANY_NUMBERS,
@@ -29,7 +30,6 @@ from .._inputs.table import (
     GAUSSIAN,
     IGNORED,
     KINDS,
-    Coded,
     Column,
     MixedTable,
     UnreadRows,

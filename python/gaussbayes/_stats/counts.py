@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .._engine.backend import Backend
 from .._engine.forms import Form, Supported, Table
-from .._inputs.schema import Schema
 from .._support import Array, Floats, require_memory
 from .arguments import log_of
-from .moments import Statistics, add_weights, among_classes, require_stored
+from .moments import Statistics, add_weights, among_classes
 
 # The counts, their logarithms, the packed table and working copies.
 _COPIES = 6
@@ -38,11 +36,6 @@ class Counts(Statistics):
     weights: Floats  # (K,)
     sizes: Array  # (d,), int64
     cells: Floats  # (sum(sizes), K)
-
-    @property
-    def starts(self) -> Array:
-        """Each feature's first entry."""
-        return np.asarray(np.cumsum(self.sizes) - self.sizes)
 
     def expanded(self, positions: Array, n_classes: int) -> Counts:
         require_room_for_table(len(self.cells), n_classes)
@@ -73,20 +66,11 @@ class Counts(Statistics):
         used = self.sizes > 0
         sizes = self.sizes[used]
         smoothed = self.cells + np.repeat(alpha, self.sizes)[:, None]
-        totals = np.add.reduceat(smoothed, self.starts[used])
+        totals = np.add.reduceat(smoothed, np.cumsum(sizes) - sizes)
         if not totals.all():
             smoothed += np.repeat(totals == 0, sizes, axis=0)
             totals = np.where(totals == 0, sizes[:, None], totals)
         return log_of(smoothed) - np.repeat(np.log(totals), sizes, axis=0)
-
-    @classmethod
-    def from_plain(cls, plain: dict[str, Any], schema: Schema) -> Counts:
-        """Rebuild stored counts, and check that they fit together."""
-        counts, n_classes = cls(**plain), len(schema.classes)
-        require_stored(counts.weights, (n_classes,))
-        require_stored(counts.sizes.astype(np.float64), (schema.n_features,), least=1)
-        require_stored(counts.cells, (counts.sizes.sum(), n_classes), least=-math.inf)
-        return counts
 
 
 def finite_deviances(log_probabilities: Floats, log_priors: Floats) -> tuple[Floats, Array]:

@@ -16,9 +16,10 @@ import numpy as np
 from .._engine.backend import Backend, Sample
 from .._engine.forms import DiagonalWithGaps
 from .._engine.rows import Columns
+from .._inputs.rows import Coded
 from .._inputs.schema import Schema
 from .._inputs.suspects import read_value, spelling
-from .._inputs.table import BERNOULLI, CATEGORICAL, FLAGS, GAUSSIAN, IGNORED, KINDS, Coded
+from .._inputs.table import BERNOULLI, CATEGORICAL, FLAGS, GAUSSIAN, IGNORED, KINDS
 from .._support import Array, Floats, cached, class_names, listed, warn
 from .arguments import Settings
 from .counts import require_room_for_table
@@ -161,14 +162,9 @@ class Tally:
 
     @classmethod
     def of_weighty(cls, values: list[Any], cells: Floats) -> Tally:
-        """Add up the rows of ``cells`` by their value, leaving out None and what has no weight."""
+        """Return the tally of distinct values, less None and those that have no weight."""
         kept = (cells.sum(axis=1) > 0) & np.array([value is not None for value in values], bool)
-        values, cells = list(compress(values, kept)), cells[kept]
-        tally = cls.of(categories := list(dict.fromkeys(values)), cells[: len(categories)])
-        if len(categories) == len(values):
-            return tally
-        part = _Part(tally.numbering.find(values, tally.size), cells)
-        return replace(tally, parts=(_Part.total(part),))
+        return cls.of(list(compress(values, kept)), cells[kept])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tally.of, (self.categories, self.cells)  # The numbering may hold later categories.
