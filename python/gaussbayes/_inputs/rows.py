@@ -49,10 +49,6 @@ class Coded(NamedTuple):
     values: list[Any]
     codes: Array
 
-    def cells(self) -> Array:
-        """Return the value of each row."""
-        return np.fromiter([*self.values, None], object, len(self.values) + 1)[self.codes]
-
 
 def as_rows(X: Any, *, accept_sparse: bool = False) -> tuple[Rows, Array | None]:
     """Return X as rows of real numbers, and its column names. The cells are not looked at."""

@@ -85,13 +85,9 @@ class Column:
         is_series = isinstance(self._cells, nw.Series)
         return Converted(self._cells, with_nan) if is_series else self._cells
 
-    def first_numbers(self, count: int) -> Array:
-        """Return the first cells as numbers."""
-        return Columns([self.numbers()[:count]]).arrays()[0]
-
     def flags(self) -> Coded:
         """Return the cells as the categories False and True."""
-        cells = Columns([self.numbers()]).arrays()[0]
+        cells = Columns([self.numbers()]).vector(0)
         if cells.dtype == bool:
             return Coded(FLAGS, cells.astype(np.int8))
         gaps, ones = np.isnan(cells), cells == 1

@@ -12,7 +12,7 @@ import numpy as np
 from .._engine.backend import Backend, Sample
 from .._engine.forms import DiagonalWithGaps, Epilogue, Form, Plan, Sum
 from .._engine.plans import tempered
-from .._engine.rows import BadRowError, Rows, naming_columns
+from .._engine.rows import BadRowError, Columns, Rows, naming_columns
 from .._engine.running import Job, PlanRunner
 from .._inputs.rows import Coded
 from .._inputs.schema import Schema
@@ -35,9 +35,9 @@ from .._inputs.table import (
     UnreadRows,
 )
 from .._stats.arguments import Settings, as_numbers, by_label, check_choice, log_of
-from .._stats.counts import Counts, table_form
+from .._stats.counts import Counts, Tally, table_form
 from .._stats.evidence import Picked, Scores
-from .._stats.mixed import MixedStatistics, Tally
+from .._stats.mixed import MixedStatistics
 from .._support import Array, Floats, cached, column_of, warn
 from .base import Model
 
@@ -185,7 +185,7 @@ class MixedModel(Model):
         if is_bare or self.schema.n_features == 1:
             return GAUSSIAN
         label = column.label if labels is None else labels[column.position]
-        reason = identifier_reason(label, column.first_numbers(MOST_CELLS))
+        reason = identifier_reason(label, Columns([column.numbers()[:MOST_CELLS]]).vector(0))
         return _leave_out(label, reason, GAUSSIAN) if reason else GAUSSIAN
 
     def _kind_of_text(self, column: Column, coded: Coded, is_whole: bool) -> str:
@@ -230,8 +230,9 @@ class MixedModel(Model):
         for codes in coded.codes[:_HEAD_ROWS], coded.codes:
             if len(coded.values) < np.count_nonzero(is_filled[codes]) / 2:
                 return None
-        known = Coded(tally.earliest(n_known) if tally else [], np.arange(n_known))
-        return identifier_reason(label, np.concatenate([known.cells(), coded.cells()]))
+        cells = np.fromiter([*coded.values, None], object)[coded.codes]
+        known = np.fromiter(tally.earliest(n_known) if tally else [], object)
+        return identifier_reason(label, np.append(known, cells))
 
     def _aligned(self, other: Self) -> tuple[Any, Any]:
         ours, theirs = super()._aligned(other)
