@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -25,6 +27,8 @@ __all__ = ["fit", "predict"]
 _Estimator = TypeVar("_Estimator")
 
 _SCANNED_ROWS = 1 << 16
+# A batch costs a merge of the whole model, so smaller ones are joined before they are learnt.
+_LEARNT_ROWS, _LEARNT_BYTES = 1 << 13, 16 << 20
 
 
 def fit(
@@ -57,8 +61,8 @@ def fit(
         raise ValueError(f"The features must be one or more columns other than {target!r}.")
 
     def batches() -> Iterator[Batch]:
-        for start, rows in _numbered(stream.read([*names, target]), names, {}):
-            if (gaps := rows[target].chunk(0).is_null(nan_is_null=True)).true_count:
+        for start, rows in _joined(_numbered(stream.read([*names, target]), names, {})):
+            if (gaps := rows[target].is_null(nan_is_null=True).combine_chunks()).true_count:
                 raise missing_label(start + gaps.index(True).as_py(), repr(target))
             yield Batch(rows.select(names), rows[target])
 
@@ -97,6 +101,8 @@ def predict(
         names = columns_for(fitted, stream.names)
         widths = Counter(column_of(name) for name in set(fitted) - set(names))
     reader = stream.read([*names, *kept])
+    if _ends_silently(source):
+        reader = reader.read_all().to_reader()
     fields = list(map(reader.schema.field, kept))
 
     def batches(output: Output) -> Iterator[pa.RecordBatch]:
@@ -187,12 +193,31 @@ def _as_stream(source: Any) -> _Stream:
     return _Stream(reader.schema.names, lambda _: reader, reader.schema.pandas_metadata)
 
 
+def _ends_silently(source: Any) -> bool:
+    """Before 2.0, DuckDB cuts a result short, with no error, at the connection's next query."""
+    duckdb = sys.modules.get("duckdb")
+    if duckdb is None or not isinstance(source, duckdb.DuckDBPyRelation):
+        return False
+    return int(duckdb.__version__.partition(".")[0]) < 2
+
+
 def _collect(frame: Any, names: list[str]) -> pa.RecordBatchReader:
     import polars as pl
 
+    def exportable(dtype: Any) -> Any:
+        """Arrow has no integers of 128 bits, but decimals of that size."""
+        if isinstance(dtype, pl.Array):
+            return pl.Array(exportable(dtype.inner), dtype.size)
+        if isinstance(dtype, pl.List):
+            return pl.List(exportable(dtype.inner))
+        return pl.Decimal(38, 0) if str(dtype).endswith("Int128") else dtype
+
     # polars would take a name such as "*" or "^a$" for a pattern.
-    positions = list(map(frame.collect_schema().names().index, names))
-    selected = frame.select(pl.nth(positions))
+    types = frame.collect_schema()
+    positions = map(types.names().index, names)
+    selected = frame.select(
+        pl.nth(j).cast(exportable(types[name])) for j, name in zip(positions, names, strict=True)
+    )
     is_lazy = isinstance(selected, pl.LazyFrame)
     schema = pl.DataFrame(schema=selected.collect_schema()).to_arrow().schema
 
@@ -213,10 +238,31 @@ def _scan(dataset: Any, names: list[str]) -> pa.RecordBatchReader:
     # By default, Arrow would hold whole row groups of several files.
     options: dict[str, Any] = {"batch_readahead": 1, "fragment_readahead": 1}
     if isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
-        options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(
-            pre_buffer=False, use_buffered_stream=True, buffer_size=64 << 10
-        )
+        own = dataset.format.default_fragment_scan_options
+        if not _decrypts(own):  # A copy has all the other options, but not the keys.
+            options["fragment_scan_options"] = frugal = copy.copy(own)
+            frugal.pre_buffer, frugal.use_buffered_stream = False, True
+            frugal.buffer_size = 64 << 10
     return dataset.scanner(columns=names, batch_size=_SCANNED_ROWS, **options).to_reader()
+
+
+def _decrypts(options: Any) -> bool:
+    with suppress(NotImplementedError):  # This build of pyarrow has no encryption.
+        return bool(options.parquet_decryption_config or options.decryption_properties)
+    return False
+
+
+def _joined(parts: Iterable[tuple[int, pa.Table]]) -> Iterator[tuple[int, pa.Table]]:
+    """Join numbered batches until they are large enough to learn from."""
+    held, first, size = [], 0, 0
+    for start, rows in parts:
+        held.append(rows)
+        end = start + len(rows)
+        if end - first >= _LEARNT_ROWS or (size := size + rows.nbytes) >= _LEARNT_BYTES:
+            yield first, pa.concat_tables(held).combine_chunks()
+            held, first, size = [], end, 0
+    if held:
+        yield first, pa.concat_tables(held).combine_chunks()
 
 
 def _numbered(

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,6 +26,12 @@ Y = np.array(["ash", "elm", "oak"])[CODES]
 X = np.random.default_rng(0).integers(0, 6, (N, 4)) + CODES[:, None] * [1.0, 0, 2, 1]
 TABLE = pa.table({"id": np.arange(N), "a": X[:, 0], "v": X[:, 1:].tolist(), "tree": Y})
 FEATURES = ["a", "v"]
+
+
+@pytest.fixture(autouse=True)
+def small_batches_stay_apart(monkeypatch):
+    """Else a table of this size would be learnt in one piece."""
+    monkeypatch.setattr(arrow, "_LEARNT_ROWS", 100)
 
 
 def in_batches(table, size=70):
@@ -250,3 +257,43 @@ print(gaussbayes.arrow.predict(model, pa.table({"x": [6, 0]})).read_all().to_pyd
     message, result = run_python(code, tmp_path / "m").stdout.splitlines()
     assert message.endswith("pip install 'gaussbayes[arrow]'")
     assert result == "{'prediction': ['b', 'a']}"
+
+
+def test_tiny_batches_are_learnt_together(monkeypatch):
+    sizes = []
+    monkeypatch.setattr(
+        arrow, "fit_batches", lambda _, parts: sizes.extend(len(p.y) for p in parts)
+    )
+    arrow.fit(GaussianBayesClassifier(), in_batches(TABLE, 7), "tree", FEATURES)
+    assert sizes == [105] * 5 + [75]
+
+
+def test_a_dataset_keeps_its_own_options(tmp_path):
+    path, cells = tmp_path / "rows.parquet", np.sqrt(np.arange(N) + 0.5)
+    table = pa.table({"x": cells, "tree": Y})
+    pq.write_table(table, path, compression=None, use_dictionary=False, write_page_checksum=True)
+    path.write_bytes(path.read_bytes().replace(cells[9].tobytes(), bytes(8)))
+    dataset = ds.dataset(path, format=ds.ParquetFileFormat(page_checksum_verification=True))
+    with pytest.raises(OSError, match="checksum"):
+        arrow.fit(GaussianBayesClassifier(), dataset, "tree")
+    assert not dataset.format.default_fragment_scan_options.use_buffered_stream
+
+
+def test_the_integers_of_128_bits_in_polars(tmp_path):
+    wide = {"id": pl.Int128, "a": pl.Int128, "v": pl.List(pl.Int128), "tree": pl.Int128}
+    frame = pl.from_arrow(TABLE).with_columns(tree=CODES).cast(wide)
+    frame = frame.with_columns(pl.col("id") + pl.lit(2**100, pl.Int128))
+    arrow.fit(gaussbayes.GaussianNB(), frame.lazy(), "tree", FEATURES).save(tmp_path / "m")
+    found = arrow.predict(gaussbayes.load_model(tmp_path / "m"), frame, keep="id").read_all()
+    assert found["id"].to_pylist() == [2**100 + i for i in range(N)]
+    expected = naive_bayes.GaussianNB().fit(X, CODES).predict(X)
+    assert found["prediction"].to_pylist() == expected.tolist()
+
+
+def test_an_old_duckdb_is_read_before_another_query_can_end_it(monkeypatch):
+    monkeypatch.setattr(duckdb, "__version__", "1.5.0")
+    model, database = arrow.fit(gaussbayes.GaussianNB(), TABLE, "tree", FEATURES), duckdb.connect()
+    database.from_arrow(TABLE).create("trees")
+    scored = arrow.predict(model, database.table("trees"))
+    database.sql("SELECT 1").fetchall()
+    assert len(scored.read_all()) == N
