@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 plt = require("matplotlib.pyplot", extra="plot")
+fonts = require("matplotlib.font_manager", extra="plot")
 
 __all__ = [
     "class_map",
@@ -50,8 +51,6 @@ _RESOLUTION = 600
 _MOST_POINTS = 5000
 _MOST_LEGEND_ENTRIES = 20
 _MOST_NAMED_CENTRES = 60
-# Without this, matplotlib reads what lies between two dollar signs as a formula.
-_PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def decision_regions(
@@ -133,12 +132,10 @@ def compare_models(X: ArrayLike, y: ArrayLike, *, axes: Sequence[Axes] | None = 
         axes = plt.subplots(1, len(models), figsize=(13, 4.4), layout="constrained")[1]
     rings = [_ellipses(_gaussians_of(model)).reshape(-1, 2) for model in models]
     limits = _limits_around(np.concatenate([points, *rings]))
-    where = " in this plane" if is_projected else ""
     for index, (title, model, ax) in enumerate(zip(_MAIN_MODELS, models, axes, strict=True)):
         ax.set(xlim=limits[0], ylim=limits[1])
         decision_regions(model, points, y, ax=ax)
-        accuracy = np.mean(_class_codes(model, points, y) == _class_codes(model, points, None))
-        ax.set_title(f"{title}\n{accuracy:.1%} of the training rows right{where}", **_PLAIN_TEXT)
+        ax.set_title(title)
         _name_axes(ax, [names[0], "" if index else names[1]])
         if index and (legend := ax.get_legend()):
             legend.remove()
@@ -223,12 +220,12 @@ def correlation_heatmap(model: Any, label: Any = None, *, ax: Axes | None = None
     image = ax.imshow(correlations, cmap="RdBu_r", vmin=-1, vmax=1)
     ax.figure.colorbar(image, ax=ax, label="Correlation")
     whose = "the classes" if label is None else f"class {classes[k]!s}"
-    ax.set_title(f"Correlations within {whose}", **_PLAIN_TEXT)
+    ax.set_title(f"Correlations within {whose}", **_as_written(whose))
     d = len(correlations)
     if d <= _MOST_TICKS:
         names, size = _feature_names(model), "small" if d <= 20 else "xx-small"
-        ax.set_xticks(range(d), names, rotation=90, fontsize=size, **_PLAIN_TEXT)
-        ax.set_yticks(range(d), names, fontsize=size, **_PLAIN_TEXT)
+        ax.set_xticks(range(d), names, rotation=90, fontsize=size, **_as_written(*names))
+        ax.set_yticks(range(d), names, fontsize=size, **_as_written(*names))
     if d <= _MOST_WRITTEN_CELLS:
         for (row, column), value in np.ndenumerate(correlations):
             ink = "white" if abs(value) > 0.6 else "black"
@@ -460,15 +457,31 @@ def _scatter(ax: Axes, points: Floats, codes: Array, colours: Floats) -> None:
     ax.scatter(xs, ys, s=size, color=colours[codes[shown]], alpha=0.7, linewidths=0)
 
 
+def _as_written(*names: Any) -> dict[str, Any]:
+    """Return the style that shows names as they are: no formulas, and fonts for all their signs."""
+    families, signs = list(plt.rcParams["font.family"]), "".join(map(str, names))
+    lacking = {ord(sign) for sign in signs if not sign.isascii()}
+    installed = {font.name for font in fonts.fontManager.ttflist if "Last Resort" not in font.name}
+    for family in [*families, *sorted(installed, key=lambda name: ("Sans" not in name, name))]:
+        if not lacking:
+            break
+        font = fonts.get_font(fonts.findfont(fonts.FontProperties(family=[family])))
+        if found := set(filter(font.get_char_index, lacking)):
+            families.append(family)
+            lacking -= found
+    return {"parse_math": False, "usetex": False, "fontfamily": list(dict.fromkeys(families))}
+
+
 def _name_axes(ax: Axes, names: Sequence[str]) -> None:
-    ax.set_xlabel(names[0], **_PLAIN_TEXT)
-    ax.set_ylabel(names[1], **_PLAIN_TEXT)
+    ax.set_xlabel(names[0], **_as_written(names[0]))
+    ax.set_ylabel(names[1], **_as_written(names[1]))
 
 
 def _name_centres(ax: Axes, classes: Array, centres: dict[Any, Floats]) -> None:
     """Write each class's label at its centre, if a legend would have too many colours to match."""
     if _MOST_LEGEND_ENTRIES < len(classes) <= _MOST_NAMED_CENTRES:
-        style = {"size": "small", "ha": "center", "va": "center", "clip_on": True, **_PLAIN_TEXT}
+        style = {"size": "small", "ha": "center", "va": "center", "clip_on": True}
+        style |= _as_written(*classes)
         backing = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.75}
         for k, (x, y) in centres.items():
             ax.text(x, y, str(classes[k]), bbox=backing, **style)
@@ -483,8 +496,9 @@ def _add_legend(ax: Axes, classes: Array, colours: Floats, **placing: Any) -> No
     legend = ax.legend(
         handles, blanks, fontsize="small", **{"loc": "best", "ncols": columns, **placing}
     )
+    style = _as_written(*classes)
     for text, label in zip(legend.get_texts(), classes, strict=True):
-        text.set(text=str(label), **_PLAIN_TEXT)
+        text.set(text=str(label), **style)
 
 
 def _colours_of(classes: Array) -> Floats:

@@ -137,7 +137,6 @@ def test_comparison_shows_two_features_as_they_are():
     np.testing.assert_array_equal(
         sorted_rows(figure.axes[0].collections[0].get_offsets()), sorted_rows(X)
     )
-    assert f"{TheirLDA().fit(X, y).score(X, y):.1%}" in figure.axes[1].get_title()
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -148,7 +147,9 @@ def test_comparison_projects_to_the_plane_that_separates(classes):
     X[:, 5:7] += 12 * np.eye(3)[y, 1:]  # The widest features say nothing.
     before, axes = X.copy(), plt.subplots(3)[1]
     assert plot.compare_models(X, y, axes=axes) is axes[0].figure
-    assert all("100.0%" in ax.get_title() for ax in axes)
+    points = np.asarray(axes[0].collections[0].get_offsets())
+    inks = np.unique(axes[0].collections[0].get_facecolors(), axis=0, return_inverse=True)[1]
+    assert TheirLDA().fit(points, inks).score(points, inks) == 1
     assert np.ptp(np.asarray(axes[0].collections[0].get_offsets()), axis=0).min() > 1
     np.testing.assert_array_equal(X, before)
 
@@ -249,10 +250,25 @@ def test_classes_too_many_for_a_legend_are_named_at_their_centres(draw):
         np.testing.assert_allclose(text.get_position(), points[y == text.get_text()].mean(axis=0))
 
 
-@pytest.mark.parametrize("d", [2, 3])
-def test_accuracy_after_a_projection_says_so(d):
-    title = plot.compare_models(*blobs(d=d)).axes[0].get_title()
-    assert title.endswith("in this plane") == (d > 2)
+def test_no_title_claims_an_accuracy():
+    noise = np.random.default_rng(0).normal(size=(60, 200))
+    assert not any(
+        "%" in ax.get_title() for ax in plot.compare_models(noise, np.arange(60) % 3).axes
+    )
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_signs_that_the_default_font_lacks_come_from_another():
+    X, y = blobs(d=2)
+    sign = "\N{CIRCLED LATIN CAPITAL LETTER A}"  # In matplotlib's STIX fonts, and not in DejaVu.
+    X, y = pd.DataFrame(X, columns=[sign, f"{sign}2"]), np.array([sign, "b", "c"])[y]
+    model = GaussianBayesClassifier().fit(X, y)
+    for ax in plot.decision_regions(model, X, y), plot.correlation_heatmap(model, sign):
+        ax.figure.canvas.draw()
+        assert sign in written_text(ax.figure)
+    plt.figure().text(0, 0, sign)
+    with pytest.raises(UserWarning, match="Glyph"):
+        plt.gcf().canvas.draw()
 
 
 def test_without_matplotlib_the_extra_is_named():
