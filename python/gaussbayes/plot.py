@@ -59,13 +59,14 @@ def decision_regions(
     """Colour the plane by predicted class, and draw each class's covariance ellipses.
 
     The ellipses lie at Mahalanobis distances 1 and 2, and hold 39% and 86% of a Gaussian. A mixture
-    has them for each component.
+    has them for each component. A model of one feature is drawn as each class's density times its
+    prior, with the thresholds between the classes.
 
     Parameters
     ----------
     model : estimator
-        A Gaussian classifier of this package, fitted on two features.
-    X : array-like of shape (n_rows, 2), optional
+        A Gaussian classifier of this package, fitted on one or two features.
+    X : array-like of shape (n_rows, n_features), optional
         Rows to show as points.
     y : array-like of shape (n_rows,), optional
         Their labels, which colour them. By default, the predicted ones.
@@ -77,28 +78,21 @@ def decision_regions(
     matplotlib Axes
     """
     gaussians = _gaussians_of(model)
-    if model.n_features_in_ != 2:
+    if (d := model.n_features_in_) > 2:
         raise ValueError(
-            f"Decision regions need a model of 2 features, and this one has "
-            f"{model.n_features_in_}. compare_models projects any data to a plane."
+            f"Decision regions need a model of 1 or 2 features, and this one has {d}. "
+            "compare_models takes the best two of any number."
         )
-    points, codes = np.empty((0, 2)), np.arange(0)
+    points, codes = np.empty((0, d)), np.arange(0)
     if X is not None:
         points, codes = as_dense(model._rows(X)[1]), _class_codes(model, X, y)
     ax = _new_axes() if ax is None else ax
     colours = _class_colours(len(model.classes_))
-    shown = np.flatnonzero(gaussians.shares)
-    rings = _ellipses(gaussians)
-    _fill_regions(ax, model, np.concatenate([points, rings[shown].reshape(-1, 2)]), colours)
-    _scatter(ax, points, codes, colours)
-    for c in shown:
-        ink = 0.65 * colours[gaussians.owners[c]]
-        for ring, style in zip(rings[c], ("-", "--"), strict=True):
-            ax.plot(*ring.T, style, color=ink, linewidth=1.4)
-        ax.plot(*gaussians.means[c], "+", color=ink, markersize=9, markeredgewidth=1.6)
-    by_share = shown[gaussians.shares[shown].argsort(kind="stable")]  # The heaviest gets the name.
-    _name_centres(ax, model.classes_, {gaussians.owners[c]: gaussians.means[c] for c in by_share})
-    _name_axes(ax, _feature_names(model))
+    draw = _draw_plane if d == 2 else _draw_line
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        draw(ax, model, gaussians, points, codes, colours)
+    _name_axes(ax, [*_feature_names(model), "Density times prior"])
     _add_legend(ax, model.classes_, colours)
     return ax
 
@@ -106,8 +100,8 @@ def decision_regions(
 def compare_models(X: ArrayLike, y: ArrayLike, *, axes: Sequence[Axes] | None = None) -> Figure:
     """Fit naive Bayes, LDA and QDA, and draw their decision regions side by side.
 
-    With more than two features, the rows are first projected to the plane that best separates the
-    classes, and the models are fitted in that plane.
+    Of more than two features it takes the pair that best separates the classes, and fits the
+    models on those. A projection would remove the correlations that set the models apart.
 
     Parameters
     ----------
@@ -125,8 +119,8 @@ def compare_models(X: ArrayLike, y: ArrayLike, *, axes: Sequence[Axes] | None = 
     if axes is not None and len(axes) != len(_MAIN_MODELS):
         raise ValueError(f"axes must hold {len(_MAIN_MODELS)} Axes, not {len(axes)}.")
     rows, columns = as_rows(X)
-    is_projected = rows.shape[1] != 2
-    points, names = _to_plane(X, y) if is_projected else (as_dense(rows), _names_of(columns, 2))
+    pair, d = _best_pair(rows := as_dense(rows), y), rows.shape[1]
+    points, names = rows[:, pair], [_names_of(columns, d)[j] for j in pair]
     models = [GaussianBayesClassifier(**flags).fit(points, y) for flags in _MAIN_MODELS.values()]
     if axes is None:
         axes = plt.subplots(1, len(models), figsize=(13, 4.4), layout="constrained")[1]
@@ -135,7 +129,7 @@ def compare_models(X: ArrayLike, y: ArrayLike, *, axes: Sequence[Axes] | None = 
     for index, (title, model, ax) in enumerate(zip(_MAIN_MODELS, models, axes, strict=True)):
         ax.set(xlim=limits[0], ylim=limits[1])
         decision_regions(model, points, y, ax=ax)
-        ax.set_title(title)
+        ax.set_title(title if d == 2 else f"{title}\non the best 2 of {d:,} features")
         _name_axes(ax, [names[0], "" if index else names[1]])
         if index and (legend := ax.get_legend()):
             legend.remove()
@@ -345,6 +339,15 @@ def _gaussians_of(model: Any) -> _Gaussians:
     return _Gaussians(model.means_, model.covariance_[None], model.priors_, owners)
 
 
+def _joint_densities(model: Any, gaussians: _Gaussians, xs: Floats) -> Floats:
+    """Return each class's density times its prior, at values (n, 1) of the one feature."""
+    if hasattr(model, "predict_joint_log_proba"):
+        return np.asarray(np.exp(model.predict_joint_log_proba(xs)))
+    variances = gaussians.covariances.ravel()
+    heights = gaussians.shares / np.sqrt(2 * np.pi * variances)
+    return np.asarray(heights * np.exp((xs - gaussians.means.T) ** 2 / variances / -2))
+
+
 def _class_codes(model: Any, X: Any, y: Any) -> Array:
     """Return the position among the model's classes of each row's label, or of its prediction."""
     codes = _class_positions(model, model.predict(X) if y is None else y, "y")
@@ -374,24 +377,23 @@ def _ellipses(gaussians: _Gaussians) -> Floats:
     return gaussians.means[:, None, None] + np.stack([ring, 2 * ring], axis=1)
 
 
-def _to_plane(X: Any, y: Any) -> tuple[Floats, list[str]]:
-    """Return the rows projected to two dimensions, and the names of those."""
-    rows = as_rows(X)[0]
+def _best_pair(rows: Floats, y: Any) -> list[int]:
+    """Return two features, chosen in turn for the least Wilks' lambda, in their own order."""
     if rows.shape[1] < 2:
         raise ValueError("X needs at least two features to be drawn in a plane.")
-    # Unshrunk directions would squeeze each class of a wide table to a point.
-    fisher = GaussianBayesClassifier(shared_cov=True, shrinkage="oas", rank=2, dtype="float64")
-    scores, names = np.asarray(fisher.fit(X, y).transform(X)), _fisher_names(fisher)
-    if len(names) == 2:
-        return scores, names
-    # Two classes give only one direction. The other is the widest of what that leaves unexplained.
-    rest = as_dense(rows)
-    rest = rest - rest[0]  # Exactly zero for a constant feature.
-    rest = (rest - rest.mean(axis=0)) / np.where(rest.any(axis=0), rest.std(axis=0), 1)
-    rest -= scores @ np.linalg.lstsq(scores, rest, rcond=None)[0]
-    others = rest @ np.linalg.svd(rest, full_matrices=False)[2][:2].T
-    remaining = ["Widest remaining direction", "Next widest direction"]
-    return np.hstack([scores, others])[:, :2], [*names, *remaining][:2]
+    model = GaussianBayesClassifier(shared_cov=True, diagonal=True).fit(rows, y)
+    total = rows - rows[0]  # Exactly zero for a constant feature.
+    total -= total.mean(axis=0)
+    parts = [rows - model.means_[_class_codes(model, rows, y)], total]
+    squares = np.array([np.square(part).sum(axis=0) for part in parts])
+    # What rounding leaves of a feature that is constant or explained must not count.
+    floor = np.where(squares[1] > 0, 1e-9 * squares[1], 1)
+    first = int(np.divide(*(squares + floor)).argmin())
+    for part, left in zip(parts, squares, strict=True):
+        left -= (part[:, first] @ part / np.sqrt(left[first] or 1)) ** 2
+    ratios = np.divide(*(squares + floor))
+    ratios[first] = np.inf
+    return sorted([first, int(ratios.argmin())])
 
 
 def _names_of(columns: Array | None, d: int) -> list[str]:
@@ -432,20 +434,77 @@ def _limits_around(points: Floats) -> Floats:
     return np.column_stack([low - margin, high + margin])
 
 
-def _fill_regions(ax: Axes, model: Any, points: Floats, colours: Floats) -> None:
-    """Tint the axes by prediction: around the points, or within limits that are already set."""
+def _limits_in(ax: Axes, points: Floats) -> Floats:
+    """Return the limits that are already set, and else those around the points."""
     limits = _limits_around(points)
     if not ax.get_autoscalex_on():
         limits[0] = ax.get_xlim()
-    if not ax.get_autoscaley_on():
+    if len(limits) > 1 and not ax.get_autoscaley_on():
         limits[1] = ax.get_ylim()
+    return limits
+
+
+def _draw_plane(
+    ax: Axes, model: Any, gaussians: _Gaussians, points: Floats, codes: Array, colours: Floats
+) -> None:
+    shown = np.flatnonzero(gaussians.shares)
+    rings = _ellipses(gaussians)
+    _fill_regions(ax, model, np.concatenate([points, rings[shown].reshape(-1, 2)]), colours)
+    _scatter(ax, points, codes, colours)
+    for c in shown:
+        ink = 0.65 * colours[gaussians.owners[c]]
+        for ring, style in zip(rings[c], ("-", "--"), strict=True):
+            ax.plot(*ring.T, style, color=ink, linewidth=1.4)
+        ax.plot(*gaussians.means[c], "+", color=ink, markersize=9, markeredgewidth=1.6)
+    by_share = shown[gaussians.shares[shown].argsort(kind="stable")]  # The heaviest gets the name.
+    _name_centres(ax, model.classes_, {gaussians.owners[c]: gaussians.means[c] for c in by_share})
+
+
+def _draw_line(
+    ax: Axes, model: Any, gaussians: _Gaussians, points: Floats, codes: Array, colours: Floats
+) -> None:
+    means, covariances, shares, _ = gaussians
+    # Each Gaussian adds points of its own, so that a narrow one is not stepped over.
+    around = (means + np.sqrt(covariances[:, 0]) * np.linspace(-3.5, 3.5, 141))[shares > 0].ravel()
+    [(left, right)] = _limits_in(ax, np.r_[points, around[:, None]])
+    low, high = sorted([left, right])
+    xs = np.union1d(np.linspace(low, high, _RESOLUTION), around.clip(low, high))
+    winners = _class_codes(model, xs[:, None], None)
+    changes = np.flatnonzero(np.diff(winners))
+    below, above = xs[changes], xs[changes + 1]
+    for _ in range(30 if len(changes) else 0):
+        middle = (below + above) / 2
+        is_before = _class_codes(model, middle[:, None], None) == winners[changes]
+        below, above = np.where(is_before, middle, below), np.where(is_before, above, middle)
+
+    for k, start, end in zip(winners[[*changes, -1]], [low, *above], [*above, high], strict=True):
+        ax.axvspan(start, end, color=tuple(_tints(colours[k])), linewidth=0, zorder=0)
+    ax.vlines(above, 0, 1, "grey", "--", linewidth=1, transform=ax.get_xaxis_transform())
+    if 0 < len(above) <= _MOST_WRITTEN_CELLS:
+        ax.secondary_xaxis("top").set_xticks(above, [f"{x:.4g}" for x in above], size="small")
+    densities = _joint_densities(model, gaussians, xs[:, None])
+    for density, colour in zip(densities.T, colours, strict=True):
+        ax.plot(xs, density, color=colour)
+    top = 1.05 * densities.max() or 1
+    heights = np.random.default_rng(0).uniform(-0.06, -0.01, (len(points), 1)) * top
+    _scatter(ax, np.hstack([points, heights]), codes, colours)
+    ax.set(xlim=(left, right), ylim=(-0.07 * top if len(points) else 0, top))
+    peaks = np.column_stack([xs[densities.argmax(axis=0)], densities.max(axis=0)])
+    _name_centres(ax, model.classes_, dict(enumerate(peaks)))
+
+
+def _tints(colours: Floats) -> Floats:
+    return 0.8 + 0.2 * colours
+
+
+def _fill_regions(ax: Axes, model: Any, points: Floats, colours: Floats) -> None:
+    """Tint the axes by prediction: around the points, or within limits that are already set."""
+    limits = _limits_in(ax, points)
     centres = (np.arange(_RESOLUTION) + 0.5) / _RESOLUTION
     xs, ys = limits[:, :1] + np.diff(limits) * centres
     grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        codes = _class_codes(model, grid, None).reshape(_RESOLUTION, _RESOLUTION)
-    tints, (left, right, bottom, top) = 0.8 + 0.2 * colours, limits.ravel()
+    codes = _class_codes(model, grid, None).reshape(_RESOLUTION, _RESOLUTION)
+    tints, (left, right, bottom, top) = _tints(colours), limits.ravel()
     ax.imshow(tints[codes], origin="lower", extent=(left, right, bottom, top), aspect="auto")
     ax.set(xlim=(left, right), ylim=(bottom, top))
 

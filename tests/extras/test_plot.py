@@ -140,7 +140,7 @@ def test_comparison_shows_two_features_as_they_are():
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_comparison_projects_to_the_plane_that_separates(classes):
+def test_comparison_takes_the_pair_that_separates(classes):
     rng = np.random.default_rng(0)
     y = np.arange(300) % classes
     X = rng.standard_normal((300, 8)) * [1e6, 1e3, 1, 1, 1, 1, 1, 0]
@@ -248,6 +248,34 @@ def test_classes_too_many_for_a_legend_are_named_at_their_centres(draw):
     assert set(y) <= written_text(ax.figure)
     for text in ax.texts:
         np.testing.assert_allclose(text.get_position(), points[y == text.get_text()].mean(axis=0))
+
+
+def test_comparison_keeps_the_correlations_that_mislead_naive_bayes():
+    rng = np.random.default_rng(0)
+    y, X = np.arange(600) % 2, rng.normal(size=(600, 5))
+    X[:, 3] = 5 * X[:, 1] + 0.3 * X[:, 3] + 3 * y  # Column 1 says nothing by itself.
+    ax = plot.compare_models(pd.DataFrame(X, columns=list("abcde")), y).axes[0]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("b", "d")
+    assert ax.get_title().endswith("2 of 5 features")
+    shown = sorted_rows(ax.collections[0].get_offsets())
+    np.testing.assert_array_equal(shown, sorted_rows(X[:, [1, 3]]))
+
+
+@pytest.mark.parametrize("name", ["GaussianBayesClassifier", "QuadraticDiscriminantAnalysis"])
+def test_one_feature_is_drawn_as_densities_and_thresholds(name):
+    rng = np.random.default_rng(0)
+    y = np.repeat([0, 1], [300, 100])
+    X = pd.DataFrame({"x": rng.normal(size=400) * (1 + 2 * y) + y})
+    ax = plot.decision_regions(getattr(gaussbayes, name)().fit(X, y), X, y)
+    classes = [(np.mean(y == k), X["x"][y == k].mean(), X["x"][y == k].var(ddof=0)) for k in (0, 1)]
+    for line, (prior, mean, variance) in zip(ax.lines, classes, strict=True):
+        expected = prior * multivariate_normal(mean, variance).pdf(line.get_xdata())
+        np.testing.assert_allclose(line.get_ydata(), expected, atol=1e-5)
+    logs = [[-0.5 / v, m / v, np.log(p / v**0.5) - m * m / v / 2] for p, m, v in classes]
+    thresholds = [segment[0, 0] for segment in ax.collections[0].get_segments()]
+    np.testing.assert_allclose(thresholds, np.sort(np.roots(np.subtract(*logs))), rtol=1e-4)
+    assert len(ax.patches) == 3 and len(ax.collections[1].get_offsets()) == 400
+    assert ax.get_xlabel() == "x"
 
 
 def test_no_title_claims_an_accuracy():
