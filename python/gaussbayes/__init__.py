@@ -70,6 +70,7 @@ _HOMES = {
     # These are not exported, but pickles name them.
     "BadRowError": "._engine.rows",
     "Classification": "._models.density",
+    "Summary": "._stats.summary",
     "TooLargeError": "._support",
 }
 _SUBMODULES = ("arrow", "dask", "plot", "raster")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Callable
-from typing import Any, BinaryIO, ClassVar, TypeVar, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, TypeVar, cast
 
 from numpy.typing import ArrayLike
 
@@ -21,6 +21,9 @@ from ._stats.arguments import as_generator, check_choice, check_count, check_fla
 from ._stats.calibration import Calibration, estimate_priors
 from ._storage.values import UNOPENED
 from ._support import Array, Floats, atomic_write, new_result, public, read_only, require_memory
+
+if TYPE_CHECKING:
+    from ._stats.summary import Summary
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 # Looking a member up takes a twentieth of a call on one row.
@@ -371,6 +374,17 @@ class Scoring:
         model = self._current()
         model.covariance_with_room()
         return model.density.gaussians.discriminants()
+
+    def summary(self) -> Summary:
+        """Return a report of the model, from its stored moments. Print it, or read its fields.
+
+        Returns
+        -------
+        Summary
+            The classes. For Gaussian ones also their means, the regularisation, the tests ``wilks``
+            and ``box_m``, the ``separability`` of each pair, and any Fisher coefficients.
+        """
+        return self._current().described()
 
     # Calibration.
 

@@ -356,6 +356,18 @@ class Model:
         self.run(runner, epilogue, rows, out, None)
         return out
 
+    # The report.
+
+    def described(self) -> Any:
+        """Return the model's `Summary`."""
+        from .._stats.summary import summarize  # Scoring should not wait for this import.
+
+        return summarize(self.schema, **self._description())
+
+    def _description(self) -> dict[str, Any]:
+        """Return the arguments of `summarize` that the family can give."""
+        return {"model": self.estimator, "counts": self.class_weights, "priors": self.priors}
+
     # Storage.
 
     def to_plain(self) -> dict[str, Any]:

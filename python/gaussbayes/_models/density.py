@@ -26,6 +26,7 @@ from .._support import (
     class_names,
     new_result,
     public,
+    read_only,
     require_memory,
     warn,
 )
@@ -295,3 +296,26 @@ class DensityModel(Model):
     def _has_no_features(self, rows: Floats) -> Array:
         gaps, active = np.isnan(rows), self.solution.covariance.active
         return np.asarray(gaps.any(axis=1) & (gaps | ~active).all(axis=1))
+
+    # The report.
+
+    def _description(self) -> dict[str, Any]:
+        settings, estimate = self.settings, self.solution.estimate
+        shape = "diagonal" if settings.diagonal else "spherical" if settings.spherical else "full"
+        shape = f"one shared {shape} covariance" if settings.shared_cov else f"{shape} covariances"
+        amounts = {"pooling": np.array([settings.pooling])} if not settings.shared_cov else {}
+        amounts |= {"shrinkage": estimate.shrinkage, "ridge": estimate.ridge}
+        return {
+            **super()._description(),
+            "model": f"{self.estimator} with {shape}",
+            "regularization": {name: read_only(values) for name, values in amounts.items()},
+        }
+
+    @property
+    def _covariances(self) -> Floats:
+        """The covariances (m, d, d) in use, or only their variances (m, d) if those are all."""
+        covariance, is_full = (
+            self.solution.covariance,
+            structure_of(self.settings).uses_correlations,
+        )
+        return covariance.matrices() if is_full else covariance.variances

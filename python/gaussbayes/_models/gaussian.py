@@ -249,6 +249,18 @@ class GaussianModel(DensityModel):
             ordinary=lambda rows: self.values(self.posterior, Epilogue.PROBABILITIES, rows, K),
         )
 
+    def _description(self) -> dict[str, Any]:
+        fields, why_none = super()._description(), ""
+        if not self.from_rows:
+            fields["counts"], why_none = None, "the parameters were given"
+        elif self.by_em or isinstance(self.statistics, ObservedMoments):
+            why_none = "the rows had gaps"
+        if self.offers("transform", self.arguments):
+            fields["scalings"] = self.fisher.directions.T
+            fields["explained_variance_ratio"] = self.fisher.explained_variance_ratio
+        means = self.uncalibrated.gaussians.means
+        return fields | {"gaussians": (means, self._covariances, why_none or self.moments)}
+
     # Storage.
 
     def _to_plain(self) -> dict[str, Any]:

@@ -170,6 +170,25 @@ class MixtureModel(DensityModel):
         model = replace(self, statistics=components, fourth_powers=fourth)
         return model, plans[0].offset - deviance / 2
 
+    def _description(self) -> dict[str, Any]:
+        """Describe whole classes, each as the Gaussian with its mixture's mean and covariance."""
+        fields, moments, classes = super()._description(), self.moments, self.classes
+        fields["model"] += f" and {len(self.owners):,} components"
+        spans, used = list(spans_of(self.sizes)), self._covariances
+        used = np.broadcast_to(used, (len(self.owners), *used.shape[1:]))
+        steps = (moments.means - classes.means[self.owners]) * np.sqrt(self.weights)[:, None]
+        square = "ci,cj->ij" if used.ndim == 3 else "cj,cj->j"
+        between = np.array([np.einsum(square, steps[span], steps[span]) for span in spans])
+        within = [np.einsum("c,c...->...", self.weights[span], used[span]) for span in spans]
+        if moments.kind != "diagonal":
+            scatter, more = moments.stacked_scatter(), between * classes.weights[:, None, None]
+            if moments.kind == "full":
+                scatter = np.add.reduceat(scatter, [span.start for span in spans]) + more
+            else:
+                scatter = scatter + more.sum(axis=0)
+            classes = replace(classes, kind=moments.kind, scatter=scatter)
+        return fields | {"gaussians": (classes.means, within + between, classes)}
+
     # Storage.
 
     def _to_plain(self) -> dict[str, Any]:

@@ -253,6 +253,11 @@ class GaussianBayesClassifier(StreamingClassifier):
         """The share of the variance between the classes that each Fisher direction carries."""
         return read_only(self._current().fisher.explained_variance_ratio)
 
+    @property
+    def scalings_(self) -> Floats:
+        """The coefficients of a shared model's Fisher directions, of shape (d, n_directions)."""
+        return read_only(self._current().fisher.directions.T)
+
     def _for_each_class(self, stack: Floats) -> Floats:
         """Return a read-only view, with a shared first axis repeated for each class."""
         return np.broadcast_to(stack, (len(self.classes_), *stack.shape[1:]))
