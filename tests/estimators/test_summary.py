@@ -166,3 +166,61 @@ def test_names_stay_text():
     parser.feed(summary._repr_html_())
     for name in *labels, "</table>", "two\\nlines":
         assert name in texts and name in str(summary)
+
+
+COSTS = np.array([[0, 1, 2, 3], [4, 0, 5, 6], [7, 8, 0, 9], [1, 2, 3, 0]])
+LEFT = {"priors": [0.125, 0.375, 0.5], "costs": COSTS[np.ix_([0, 2, 3], [0, 2, 3])]}
+
+
+@pytest.mark.parametrize("priors", [[0.1, 0.2, 0.3, 0.4], dict(enumerate([0.1, 0.2, 0.3, 0.4]))])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {},
+        {"pooling": 0.3},
+        {"shared_cov": True, "diagonal": True},
+        {"diagonal": True, "missing": "em"},
+    ],
+    ids=str,
+)
+def test_dropping_a_class_gives_the_fit_without_its_rows(backend, arguments, priors, tmp_path):
+    X, y = blobs(classes=4)
+    X[::9, 0] = np.nan if "missing" in arguments else 0
+    first, rest = np.arange(400) < 250, y != 1
+    model = GaussianBayesClassifier(**arguments, priors=priors, costs=COSTS, backend=backend)
+    model.fit(X[first], y[first]).save(tmp_path / "model")
+    for each in model, gaussbayes.load(tmp_path / "model"):
+        assert each.drop_classes([1]) is each and each.classes_.tolist() == [0, 2, 3]
+        for rows in first & rest, rest:
+            expected = GaussianBayesClassifier(**arguments, **LEFT).fit(X[rows], y[rows])
+            assert_allclose(each.predict_proba(X), expected.predict_proba(X), atol=1e-10)
+            assert_array_equal(each.predict(X), expected.predict(X))
+            each.partial_fit(X[rest & ~first], y[rest & ~first])
+        each.fit(X[rest], y[rest])  # Its arguments suit the classes that are left.
+
+
+@pytest.mark.parametrize("unbiased", [False, True])
+def test_a_pooled_covariance_stays_as_it_was(unbiased):
+    model = GaussianBayesClassifier(shared_cov=True, unbiased=unbiased).fit(FLOWERS, SPECIES)
+    before = model.predict_proba(FLOWERS[50:])[:, 1:]
+    model.drop_classes("setosa")
+    assert_allclose(model.predict_proba(FLOWERS[50:]), before / before.sum(axis=1, keepdims=True))
+    assert model.class_count_.tolist() == [50, 50]
+    model.partial_fit(FLOWERS[:50], SPECIES[:50])
+    assert_allclose(model.means_, FLOWERS.groupby(SPECIES).mean())
+
+
+def test_ledoit_wolf_and_a_calibration_follow_a_drop():
+    X, y = blobs()
+    model = GaussianBayesClassifier(shrinkage="ledoit_wolf").fit(X, y).calibrate(X, y)
+    expected = GaussianBayesClassifier(shrinkage="ledoit_wolf").fit(X[y > 0], y[y > 0])
+    assert_allclose(model.drop_classes({0}).predict_proba(X), expected.predict_proba(X))
+
+
+def test_a_drop_that_is_refused_changes_nothing():
+    X, y = blobs()
+    model = GaussianBayesClassifier(priors=[0, 0, 1]).fit(X, y)
+    for labels, words in ([0, 7], "no class 7"), ([0, 1, 2], "every class"), (2, "priors is zero"):
+        with pytest.raises(ValueError, match=words):
+            model.drop_classes(labels)
+    assert model.drop_classes([]).classes_.tolist() == [0, 1, 2] and model.priors == [0, 0, 1]

@@ -13,10 +13,12 @@ from .._engine.backend import Sample, ScatterKind
 from .._engine.forms import Epilogue
 from .._engine.rows import Rows
 from .._inputs.schema import Schema
+from .._stats.arguments import effective_priors
+from .._stats.calibration import UNCALIBRATED
 from .._stats.covariance import structure_of
 from .._stats.density import Density, Fisher
 from .._stats.em import expected_moments
-from .._stats.estimate import FourthPowers, fourth_powers
+from .._stats.estimate import FourthPowers, divisors, fourth_powers
 from .._stats.leave_one_out import leave_one_out, no_closed_form
 from .._stats.moments import Moments, can_reduce
 from .._stats.observed import ColumnMoments, ObservedMoments, SiftedMoments, loses_few
@@ -185,6 +187,35 @@ class GaussianModel(DensityModel):
             return statistics
         sifted = SiftedMoments.from_either(statistics)
         return sifted.of_every_cell(self.backend) if isinstance(other, ObservedMoments) else sifted
+
+    def keeping(self, kept: Array) -> Self:
+        """Return the model of the classes at these positions, with their priors and costs."""
+        arguments, (priors, costs) = {**self.arguments}, map(self.given.get, ("priors", "costs"))
+        if priors is not None and not isinstance(arguments["priors"], str | Mapping):
+            arguments["priors"] = effective_priors(priors[kept], np.ones(len(kept)))
+        if costs is not None:
+            arguments["costs"] = costs[np.ix_(kept, kept)]
+        statistics, fourth = self.statistics, self.fourth_powers
+        if statistics.kind == "pooled":
+            # It cannot give up their rows. Scaled down, it gives the covariance that it did.
+            weights, unbiased = statistics.weights, self.settings.unbiased
+            share = divisors(weights[kept], unbiased)[1] / (divisors(weights, unbiased)[1] or 1)
+            parts = weights[kept], statistics.counts[kept], statistics.means[kept]
+            statistics = Moments("pooled", *parts, statistics.stacked_scatter() * share)
+            fourth = fourth and fourth._replace(sums=fourth.sums * share)
+        else:
+            statistics = statistics.take(kept)
+            fourth = fourth and fourth._replace(sums=fourth.sums[kept])
+        return replace(
+            self,
+            arguments=arguments,
+            schema=self.schema._replace(classes=self.schema.classes[kept]),
+            statistics=statistics,
+            calibration=UNCALIBRATED,
+            ordered={k: v for k, v in self.ordered.items() if k not in ("priors", "costs")},
+            fourth_powers=fourth,
+            warns=True,
+        )
 
     # Fisher's directions, and the linear terms of a shared covariance.
 

@@ -13,7 +13,7 @@ from sklearn.utils._set_output import _wrap_data_with_container
 from sklearn.utils.metaestimators import available_if
 
 from .._engine import get_backend
-from .._inputs.labels import encode_labels
+from .._inputs.labels import encode_labels, unite_classes
 from .._inputs.schema import Schema
 from .._models.gaussian import GaussianModel
 from .._scoring import Scoring
@@ -22,7 +22,7 @@ from .._stats.covariance import structure_of
 from .._stats.density import Density
 from .._stats.estimate import class_means
 from .._stats.moments import Moments, diagonals, standardized
-from .._support import Array, Floats, public, read_only
+from .._support import Array, Floats, class_names, listed, public, read_only, turn_of
 from .base import StreamingClassifier
 
 # On a unit diagonal: room for parameters that were rounded, or computed in float32.
@@ -200,6 +200,39 @@ class GaussianBayesClassifier(StreamingClassifier):
         return estimator._adopt(
             GaussianModel.from_moments(estimator._arguments(), schema, moments, from_rows=False)
         )
+
+    def drop_classes(self, labels: Any) -> Self:
+        """Forget classes. The result is the fit without their rows, and so is not calibrated.
+
+        A model that stores only a pooled covariance keeps that as it was. ``priors`` and ``costs``
+        lose the classes' entries.
+
+        Parameters
+        ----------
+        labels : label or sequence of labels
+            Some of ``classes_``.
+
+        Returns
+        -------
+        self
+        """
+        with turn_of(self):
+            model = self._current()
+            is_many = np.iterable(labels) and not isinstance(labels, str | bytes)
+            if not (labels := list(labels) if is_many else [labels]):
+                return self
+            dropped, classes = (
+                encode_labels(model.backend, labels, None, "labels")[0],
+                self.classes_,
+            )
+            _, known, positions = unite_classes(classes, dropped)
+            if len(unknown := dropped[~np.isin(positions, known)]):
+                raise ValueError(f"The model has no {listed(class_names(unknown))} to drop.")
+            if not len(kept := np.flatnonzero(~np.isin(known, positions))):
+                raise ValueError("That would drop every class.")
+            model = model.keeping(kept).solved()
+            self.priors, self.costs = model.arguments["priors"], model.arguments["costs"]
+            return self._commit(model)
 
     # Fisher's scores.
 

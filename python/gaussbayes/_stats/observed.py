@@ -134,6 +134,11 @@ class ObservedMoments(Statistics):
         parts = np.broadcast_arrays(moments.weights, moments.counts, moments.means.T, scatter.T)
         return cls(moments.weights, moments.counts, ColumnMoments(*np.array(parts)))
 
+    def take(self, classes: Array) -> ObservedMoments:
+        """Return the statistics of some classes."""
+        columns = ColumnMoments(*(part[:, classes] for part in vars(self.columns).values()))
+        return ObservedMoments(self.weights[classes], self.counts[classes], columns)
+
     def expanded(self, positions: Array, n_classes: int) -> ObservedMoments:
         weights, counts = (
             among_classes(a, positions, n_classes) for a in (self.weights, self.counts)
