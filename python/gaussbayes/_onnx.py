@@ -17,6 +17,7 @@ import gaussbayes
 
 from ._engine import forms
 from ._engine.forms import Form, Need, Plan
+from ._engine.running import Runner
 from ._models.base import Model
 from ._scoring import model_of
 from ._stats.arguments import check_choice
@@ -40,7 +41,8 @@ def to_onnx(model: Any, *, dtype: str = "float64") -> Any:
     -------
     onnx.ModelProto
         With the input ``"X"`` (n, d), and the outputs ``"label"`` (n,) and ``"probabilities"``
-        (n, K). Its metadata lists the ``classes``, and any ``feature_names``, as JSON.
+        (n, K). Its metadata has the ``classes``, any ``feature_names``, and the ``no_class`` that
+        a row with NaN gets for a label, as JSON.
 
     Raises
     ------
@@ -74,8 +76,9 @@ def to_onnx(model: Any, *, dtype: str = "float64") -> Any:
         producer_name="gaussbayes",
         producer_version=__version__,
     )
-    lists = {"classes": labels} | ({} if names is None else {"feature_names": names})
-    onnx.helper.set_model_props(proto, {k: json.dumps(v.tolist()) for k, v in lists.items()})
+    facts = {"classes": labels.tolist(), "no_class": _no_class(labels)}
+    facts |= {} if names is None else {"feature_names": names.tolist()}
+    onnx.helper.set_model_props(proto, {name: json.dumps(fact) for name, fact in facts.items()})
     return proto
 
 
@@ -93,6 +96,7 @@ def register_skl2onnx() -> None:
     options = {
         "zipmap": [True, False, "columns"],
         "nocl": [True, False],
+        "raw_scores": [True, False],
         "output_class_labels": [False, True],
     }
     # skl2onnx goes by the exact class, so a twin does not get the converter of its parent.
@@ -128,13 +132,25 @@ def _set_types(operator: Any) -> None:
 
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
+    takers = [
+        each.raw_operator for each in scope.operators.values() if operator.outputs[0] in each.inputs
+    ]
+    if any(taker is not None for taker in takers):
+        name = type(operator.raw_operator).__name__
+        raise ValueError(f"{name} has to end the pipeline, as its transform is not converted.")
     if (opset := container.target_opset) < _OLDEST_OPSET:
         raise ValueError(f"gaussbayes needs a target_opset of at least {_OLDEST_OPSET}.")
     prefix = scope.get_unique_variable_name("gaussbayes") + "_"
     g = Graph(np.float64 if _is_double(operator) else np.float32, opset, prefix)
     x = g("Cast", operator.inputs[0].full_name, to=g.element_type)
-    model = model_of(operator.raw_operator)
-    _add_classifier(g, model, _labels(operator), x, *operator.output_full_names)
+    model = model_of(estimator := operator.raw_operator)
+    label, scores = operator.output_full_names
+    # Calibration and stacking ask for raw scores, and were fitted on decision_function if any.
+    is_raw = container.get_options(estimator, {"raw_scores": False})["raw_scores"]
+    is_raw = is_raw and hasattr(estimator, "decision_function")
+    _add_classifier(g, model, _labels(operator), x, label, "" if is_raw else scores)
+    if is_raw:
+        g("Identity", _decision_function(g, model, x), name=scores)
     for constant in g.constants:
         container.add_node("Constant", [], [constant.name], name=constant.name, value=constant)
     for node in g.nodes:
@@ -160,32 +176,54 @@ def _label_tensor(classes: Array) -> Array:
     return numbers
 
 
+def _no_class(labels: Array) -> Any:
+    """Return a value that is no label, or None for booleans, which leave none free."""
+    if labels.dtype == bool:
+        return None
+    candidates = ("?" * i if labels.dtype == object else -1 - i for i in itertools.count())
+    taken = set(labels.tolist())
+    return next(each for each in candidates if each not in taken)
+
+
 def _add_classifier(
     g: Graph, model: Model, labels: Array, x: str, label: str, probabilities: str
 ) -> None:
     """Add the nodes from the rows ``x`` (n, d) to the two outputs."""
-    plan = _plan(model, g.dtype)
-    centred = reduce(partial(g, "Sub"), g.parts(plan.centre), x) if plan.centre.any() else x
-    deviances = g("Add", _scores(g, plan.form, centred), plan.bias)
-    posteriors = g("Softmax", g("Mul", deviances, -0.5), axis=-1, name=probabilities)
-    risks = deviances if plan.costs is None else g("MatMul", posteriors, plan.costs)
-    codes = g("ArgMin", risks, axis=-1, keepdims=0)
-    g("Gather", g.constant(labels, labels.dtype), codes, name=label)
-
-
-def _plan(model: Model, dtype: type) -> Plan:
     if model.estimator == "MixedNB":
         raise ValueError("ONNX export does not cover MixedNB, whose input is not one tensor.")
-    runner = model.posterior.for_rows(np.empty((0, model.schema.n_features), dtype))
-    if runner.marginalizes:
+    if model.posterior.marginalizes:
         raise ValueError(
             f"ONNX export does not cover missing={model.arguments['missing']!r}: the graph "
             "cannot score a row with gaps. Fit or refit with missing='raise'."
         )
-    plan = runner.plan(Need.POSTERIORS, False)
+    plan, deviances = _deviances(g, model, model.posterior, Need.POSTERIORS, x)
+    posteriors = g("Softmax", g("Mul", deviances, -0.5), axis=-1, name=probabilities)
+    risks = deviances if plan.costs is None else g("MatMul", posteriors, plan.costs)
+    # A row that has no posteriors takes the entry after the classes. Without one, the run fails.
+    is_scored = g("Greater", g.reduce("ReduceSum", posteriors), 0)
+    best, beyond = g("ArgMin", risks, axis=-1, keepdims=0), g.constant(len(labels), np.int64)
+    entries = labels.tolist() + ([] if (mark := _no_class(labels)) is None else [mark])
+    table = g.constant(np.array(entries, labels.dtype), labels.dtype)
+    g("Gather", table, g("Where", is_scored, best, beyond), name=label)
+
+
+def _decision_function(g: Graph, model: Any, x: str) -> str:
+    """Return (n, K). For two classes skl2onnx wants the margin s as the pair (-s, s)."""
+    if len(model.schema.classes) == 2:
+        deviances = _deviances(g, model, model.decision, Need.POSTERIORS, x)[1]
+        return g("MatMul", deviances, [[-0.5, 0.5], [0.5, -0.5]])
+    plan, deviances = _deviances(g, model, model.decision, Need.DENSITY, x)
+    return g("Add", g("Mul", deviances, -0.5), plan.offset)
+
+
+def _deviances(g: Graph, model: Model, runner: Runner, need: Need, x: str) -> tuple[Plan, str]:
+    """Return a runner's float64 plan, and its deviances (n, K) of rows (n, d)."""
+    runner = runner.for_rows(np.empty((0, model.schema.n_features), g.dtype))
+    plan = runner.plan(need, False)
     if plan.squares:  # They would be squared before the means are subtracted.
         plan = runner.plan(Need.DENSITY, False)
-    return plan
+    centred = reduce(partial(g, "Sub"), g.parts(plan.centre), x) if plan.centre.any() else x
+    return plan, g("Add", _scores(g, plan.form, centred), plan.bias)
 
 
 def _scores(g: Graph, form: Form, x: str) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import skl2onnx
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -83,7 +84,9 @@ def test_every_other_model(name, arguments, classes):
     model = getattr(gaussbayes, name)(**arguments).fit(rows[:90], y[:90] % classes)
     assert_served_alike(model, rows)
     spoilt = np.r_[rows[:1], [[1, np.nan, 1, 1]]]
-    assert np.isnan(served(to_onnx(model), spoilt)[1]).all(axis=1).tolist() == [False, True]
+    labels, probabilities = served(to_onnx(model), spoilt)
+    assert np.isnan(probabilities).all(axis=1).tolist() == [False, True]
+    assert labels.tolist() == [model.predict(rows[:1])[0], -1]
     assert served(to_onnx(model), rows[:0])[1].shape == (0, classes)
 
 
@@ -118,8 +121,21 @@ def test_labels_and_names(labels):
     assert served(graph, X)[0].tolist() == model.predict(frame).tolist()
     assert {entry.key: json.loads(entry.value) for entry in graph.metadata_props} == {
         "classes": sorted(labels),
+        "no_class": "" if isinstance(labels[0], str) else -1,
         "feature_names": list("wxyz"),
     }
+
+
+@pytest.mark.parametrize("structure", STRUCTURES.values(), ids=STRUCTURES)
+def test_a_row_with_nan_gets_no_class(structure):
+    spoilt = np.where(np.eye(4), np.nan, X[:4])
+    for labels, mark in (LETTERS, ""), (["", "a", "b"], "?"), ([-1, 0, 1], -2):
+        graph = to_onnx(GaussianBayesClassifier(**structure).fit(X, np.array(labels)[y]))
+        assert served(graph, spoilt)[0].tolist() == [mark] * 4
+    model = GaussianBayesClassifier(**structure).fit(X, y > 0)
+    assert_array_equal(served(to_onnx(model), X)[0], model.predict(X))
+    with pytest.raises(Exception, match="out of data bounds"):
+        served(to_onnx(model), spoilt)
 
 
 def test_what_is_refused():
@@ -161,6 +177,44 @@ def test_a_pipeline_in_skl2onnx(name, dtype, opset):
     assert_array_equal(labels, pipeline.predict(rows))
     expected = pipeline.predict_proba(rows.astype(np.float64))
     assert_allclose(probabilities, expected, rtol=0, atol=1e-4 if dtype is np.float32 else 1e-7)
+
+
+DECIDING = [
+    ("GaussianBayesClassifier", {}),
+    ("GaussianBayesClassifier", {"diagonal": True}),
+    ("GaussianBayesClassifier", {"shared_cov": True, "rank": 1}),
+    ("LinearDiscriminantAnalysis", {}),
+    ("QuadraticDiscriminantAnalysis", {}),
+]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("name", "arguments"), DECIDING, ids=str)
+def test_raw_scores_are_the_decision_function(name, arguments, classes):
+    gaussbayes.register_skl2onnx()
+    model = getattr(gaussbayes, name)(**arguments).fit(X + 9, y % classes)
+    graph = skl2onnx.to_onnx(model, X, options={"zipmap": False, "raw_scores": True})
+    expected = model.decision_function(X + 9)
+    expected = np.outer(expected, [-1, 1]) if classes == 2 else expected
+    assert_allclose(served(graph, X + 9)[1], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("name", ["GaussianBayesClassifier", "GaussianMixtureClassifier"])
+def test_a_model_inside_scikit_learns_calibration(name, classes):
+    gaussbayes.register_skl2onnx()
+    model = CalibratedClassifierCV(getattr(gaussbayes, name)(), cv=2).fit(X, y % classes)
+    graph = skl2onnx.to_onnx(model, rows := X.astype(np.float32), options={"zipmap": False})
+    assert_allclose(served(graph, rows)[1], model.predict_proba(X), atol=1e-4)
+
+
+def test_a_transform_in_a_pipeline_is_refused():
+    gaussbayes.register_skl2onnx()
+    steps = GaussianBayesClassifier(shared_cov=True), StandardScaler()
+    with pytest.raises(ValueError, match="has to end the pipeline"):
+        skl2onnx.to_onnx(
+            make_pipeline(*steps).fit(X, y), X, options={id(steps[0]): {"zipmap": False}}
+        )
 
 
 def test_the_maps_that_skl2onnx_gives_by_default():

@@ -12,6 +12,7 @@ from .._engine import get_backend
 from .._engine.backend import Sample, ScatterKind
 from .._engine.forms import Epilogue
 from .._engine.rows import Rows
+from .._engine.running import Runner
 from .._inputs.schema import Schema
 from .._stats.arguments import effective_priors
 from .._stats.calibration import UNCALIBRATED
@@ -245,14 +246,19 @@ class GaussianModel(DensityModel):
             return np.empty((rows.shape[0], 0), self.result_type(rows))
         return self.values(self.fisher.scores, Epilogue.LOG_JOINT, rows, width)
 
+    @property
+    def decision(self) -> Runner:
+        """What gives the scores of `decision_function`, as its log joint."""
+        is_linear = self.settings.shared_cov and self.calibration.df is None
+        if is_linear and len(self.schema.classes) != 2:
+            return self.deciding.discriminant_scores
+        return self.posterior.untempered
+
     def decision_function(self, rows: Rows) -> Array:
         """Return the margin of two classes, or else the log joint or its linear terms."""
-        untempered, K = self.posterior.untempered, len(self.schema.classes)
-        if K == 2:
-            return self.values(untempered, Epilogue.MARGIN, rows)
-        is_linear = self.settings.shared_cov and self.calibration.df is None
-        scores = self.deciding.discriminant_scores if is_linear else untempered
-        return self.values(scores, Epilogue.LOG_JOINT, rows, K)
+        if (K := len(self.schema.classes)) == 2:
+            return self.values(self.decision, Epilogue.MARGIN, rows)
+        return self.values(self.decision, Epilogue.LOG_JOINT, rows, K)
 
     def leave_one_out(self, sample: Sample) -> Array:
         """Return each training row's posteriors from the fit without it."""
