@@ -329,7 +329,7 @@ def _gaussians_of(model: Any) -> _Gaussians:
     density = model_of(model).density if isinstance(model, Scoring) else None
     if isinstance(density, Density):
         gaussians = density.gaussians
-        shares = np.exp(gaussians.log_priors)
+        shares = np.exp(gaussians.log_priors - np.logaddexp.reduce(gaussians.log_priors))
         return _Gaussians(gaussians.means, gaussians.covariance.matrices(), shares, density.owners)
     if density is None or model_of(model).estimator != "LinearDiscriminantAnalysis":
         raise TypeError(f"This plot needs a Gaussian classifier of gaussbayes, not {model!r}.")
@@ -481,7 +481,9 @@ def _draw_line(
         ax.axvspan(start, end, color=tuple(_tints(colours[k])), linewidth=0, zorder=0)
     ax.vlines(above, 0, 1, "grey", "--", linewidth=1, transform=ax.get_xaxis_transform())
     if 0 < len(above) <= _MOST_WRITTEN_CELLS:
-        ax.secondary_xaxis("top").set_xticks(above, [f"{x:.4g}" for x in above], size="small")
+        digits = 3 + math.ceil(math.log10(max(abs(low), abs(high)) / (high - low)))
+        labels = [f"{x:.{digits}g}" for x in above]
+        ax.secondary_xaxis("top").set_xticks(above, labels, size="small", rotation=90)
     densities = _joint_densities(model, gaussians, xs[:, None])
     for density, colour in zip(densities.T, colours, strict=True):
         ax.plot(xs, density, color=colour)
