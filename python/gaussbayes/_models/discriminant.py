@@ -16,6 +16,7 @@ import numpy as np
 from .._engine.backend import Backend, Sample
 from .._engine.forms import Epilogue
 from .._engine.rows import Rows, as_dense
+from .._engine.running import Runner
 from .._stats.covariance import FullCovariance, lower_triangular
 from .._stats.density import Density, Gaussians
 from .._stats.moments import Moments, diagonals, standardized
@@ -113,11 +114,16 @@ class DiscriminantModel(TwinModel):
             message = re.sub(r"(?<=class )\d+", lambda code: str(labels[int(code[0])]), str(error))
             raise type(error)(message) from None
 
+    @property
+    def decision(self) -> Runner:
+        """What gives the scores of `decision_function`, as its log joint."""
+        return self.posterior if len(self.schema.classes) == 2 else self.density
+
     def decision_function(self, rows: Rows) -> Array:
         """Return the margin of two classes, or else the log joint."""
         if (K := len(self.schema.classes)) == 2:
-            return self.values(self.posterior, Epilogue.MARGIN, rows)
-        scores = self.values(self.density, Epilogue.LOG_JOINT, rows, K)
+            return self.values(self.decision, Epilogue.MARGIN, rows)
+        scores = self.values(self.decision, Epilogue.LOG_JOINT, rows, K)
         return scores if K > 1 else scores[:, 0]
 
 
