@@ -128,7 +128,7 @@ def test_the_fisher_coefficients():
 
 @pytest.mark.parametrize("name", [n for n in gaussbayes.__all__ if n.endswith(("NB", "is", "er"))])
 def test_a_saved_model_has_the_summary_of_its_estimator(name, tmp_path):
-    model = getattr(gaussbayes, name)().fit(FLOWERS, SPECIES)
+    model = getattr(gaussbayes, name)().fit((10 * FLOWERS).round(), SPECIES)
     model.save(tmp_path / "model")
     summary = gaussbayes.load_model(tmp_path / "model").summary()
     assert str(summary) == str(model.summary()) == str(pickle.loads(pickle.dumps(summary)))

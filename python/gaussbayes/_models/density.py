@@ -303,7 +303,7 @@ class DensityModel(Model):
         settings, estimate = self.settings, self.solution.estimate
         shape = "diagonal" if settings.diagonal else "spherical" if settings.spherical else "full"
         shape = f"one shared {shape} covariance" if settings.shared_cov else f"{shape} covariances"
-        amounts = {"pooling": np.array([settings.pooling])} if not settings.shared_cov else {}
+        amounts = {"pooling": estimate.pooling} if not settings.shared_cov else {}
         amounts |= {"shrinkage": estimate.shrinkage, "ridge": estimate.ridge}
         return {
             **super()._description(),

@@ -221,6 +221,23 @@ class TwinModel(Model):
                 field.check(name, values[name], sizes)
         return {"statistics": cls._statistics_of(stated), "stated": stated}
 
+    def _description(self) -> dict[str, Any]:
+        values = self.known.values
+        priors = values.get("priors_", values.get("class_prior_"))
+        if "class_log_prior_" in values:
+            priors = np.exp(values["class_log_prior_"])
+        fields = {"model": self.estimator, "counts": values.get("class_count_"), "priors": priors}
+        why_none = "a twin stores only its attributes"
+        pooled = values.get("within", values.get("covariance_"))
+        if isinstance(density := self.posterior, Density):
+            means, covariance = density.gaussians.means, density.gaussians.covariance
+            is_diagonal = isinstance(covariance, DiagonalCovariance)
+            matrices = covariance.variances if is_diagonal else covariance.matrices()
+            fields["gaussians"] = means, matrices, why_none
+        elif "means_" in values and pooled is not None:
+            fields["gaussians"] = values["means_"], pooled[None], why_none
+        return fields
+
     # Scoring.
 
     @cached
