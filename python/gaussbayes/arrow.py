@@ -124,7 +124,7 @@ def _as_names(columns: Sequence[str]) -> list[str]:
 
 def _named(model: TrainedModel, X: pa.Table) -> TrainedModel:
     """Give a model that has no feature names those of some rows."""
-    names = []
+    names: list[str] = []
     for name, column in zip(X.column_names, X.columns, strict=True):
         names += element_names(name, len(column[0])) if is_arrow_list(column.type) else [name]
     if len(names) != model.n_features_in_:
@@ -133,7 +133,7 @@ def _named(model: TrainedModel, X: pa.Table) -> TrainedModel:
             f"the columns that are not kept hold {len(names)}: {listed(X.column_names)}. Select "
             "its columns in order, and name any others in keep."
         )
-    named = model_of(model).with_schema(feature_names=np.array(names, object), column_labels=None)
+    named = model_of(model).with_schema(feature_names=np.array(names, dtype=object), column_labels=None)
     return TrainedModel(named)
 
 

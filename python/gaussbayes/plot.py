@@ -541,8 +541,8 @@ def _name_axes(ax: Axes, names: Sequence[str]) -> None:
 def _name_centres(ax: Axes, classes: Array, centres: dict[Any, Floats]) -> None:
     """Write each class's label at its centre, if a legend would have too many colours to match."""
     if _MOST_LEGEND_ENTRIES < len(classes) <= _MOST_NAMED_CENTRES:
-        style = {"size": "small", "ha": "center", "va": "center", "clip_on": True}
-        style |= _as_written(*classes)
+        style = _as_written(*classes)
+        style |= {"size": "small", "ha": "center", "va": "center", "clip_on": True}
         backing = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.75}
         for k, (x, y) in centres.items():
             ax.text(x, y, str(classes[k]), bbox=backing, **style)

@@ -226,7 +226,8 @@ class TwinModel(Model):
         priors = values.get("priors_", values.get("class_prior_"))
         if "class_log_prior_" in values:
             priors = np.exp(values["class_log_prior_"])
-        fields = {"model": self.estimator, "counts": values.get("class_count_"), "priors": priors}
+        fields: dict[str, Any] = {"model": self.estimator, "priors": priors}
+        fields["counts"] = values.get("class_count_")
         why_none = "a twin stores only its attributes"
         pooled = values.get("within", values.get("covariance_"))
         if isinstance(density := self.posterior, Density):

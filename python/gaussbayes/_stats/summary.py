@@ -110,7 +110,7 @@ def _factor(matrix: Floats, whose: str, most_rank: float = np.inf) -> Floats:
     if most_rank < len(matrix):
         raise NotDefinedError(f"{whose} is singular, with too few rows for its features")
     try:
-        factor = np.linalg.cholesky(matrix) if matrix.ndim == 2 else np.sqrt(matrix)
+        factor: Array = np.linalg.cholesky(matrix) if matrix.ndim == 2 else np.sqrt(matrix)
     except np.linalg.LinAlgError:
         factor = np.zeros_like(matrix)
     if not (diagonals(factor[None]) ** 2 > _LEAST_PIVOT * diagonals(matrix[None])).all():
@@ -309,7 +309,7 @@ class Summary:
         table = [["Feature", *columns[:_WIDTH]]]
         cells = _numbers(values[rows, :_WIDTH])
         table += [[_name(self.features[j]), *each] for j, each in zip(rows, cells, strict=True)]
-        fitting = max(np.count_nonzero(np.cumsum(np.add(_widths(table), 2)) <= _WIDTH + 2), 2)
+        fitting = max(int(np.sum(np.cumsum(np.add(_widths(table), 2)) <= _WIDTH + 2)), 2)
         if fitting <= len(columns):
             left_out.append(f"the first {fitting - 1} of {len(columns):,} columns")
         lines = [f"(Only {' and '.join(left_out)}.)"] if left_out else []
@@ -352,7 +352,8 @@ def _figures(means: Floats, covariances: Floats, moments: Moments | str) -> dict
     variances = diagonals(covariances).mean(axis=0)
     used = np.flatnonzero(variances > 0)
     if len(used) < len(variances):
-        covariances = covariances[np.ix_(range(len(covariances)), *[used] * (covariances.ndim - 1))]
+        for axis in range(1, covariances.ndim):
+            covariances = covariances.take(used, axis)
     reasons: dict[str, str] = {}
 
     def attempt(name: str, figure: Callable[..., Any], *arguments: Any) -> Any:
