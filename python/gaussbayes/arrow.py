@@ -14,8 +14,9 @@ import numpy as np
 from ._batches import Batch, counting_from, fit_batches, pieces, result_columns
 from ._inputs.lists import as_lists, is_arrow_list
 from ._inputs.schema import missing_label
+from ._inputs.suspects import identifier_columns
 from ._scoring import TrainedModel, model_of
-from ._support import Array, column_of, columns_for, element_names, listed, require
+from ._support import Array, column_of, columns_for, element_names, listed, require, warn
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -48,7 +49,8 @@ def fit(
     target : str
         The column of labels.
     features : sequence of str, optional
-        The columns to learn from. By default all the others, less a stored pandas index.
+        The columns to learn from. By default all the others, less a stored pandas index and those
+        that only number or identify the rows.
 
     Returns
     -------
@@ -60,13 +62,15 @@ def fit(
     if target in names or not names:
         raise ValueError(f"The features must be one or more columns other than {target!r}.")
 
-    def batches() -> Iterator[Batch]:
+    def batches(names: list[str]) -> Iterator[Batch]:
         for start, rows in _joined(_numbered(stream.read([*names, target]), names, {})):
             if (gaps := rows[target].is_null(nan_is_null=True).combine_chunks()).true_count:
                 raise missing_label(start + gaps.index(True).as_py(), repr(target))
+            if features is None and start == 0:
+                names = _without_identifiers(estimator, rows.select(names))
             yield Batch(rows.select(names), rows[target])
 
-    return fit_batches(estimator, batches())
+    return fit_batches(estimator, batches(names))
 
 
 def predict(
@@ -122,18 +126,39 @@ def _as_names(columns: Sequence[str]) -> list[str]:
     return [columns] if isinstance(columns, str) else list(dict.fromkeys(columns))
 
 
+def _without_identifiers(estimator: Any, X: pa.Table) -> list[str]:
+    """Return the columns worth learning from. A column that has been given a kind is wanted."""
+    kinds, names = getattr(estimator, "kinds", None), X.column_names
+    if np.ndim(kinds):
+        return list(names)
+    reasons = identifier_columns(dict(zip(names, X.columns, strict=True)))
+    reasons = {k: v for k, v in reasons.items() if not (isinstance(kinds, Mapping) and k in kinds)}
+    causes = listed([f"{name!r} {reason}" for name, reason in reasons.items()])
+    if len(reasons) == len(names):
+        raise ValueError(f"No column is left to learn from: {causes}. Name some in features.")
+    if reasons:
+        warn(f"Left out of the fit: {causes}. To learn from such a column, name it in features.")
+    return [name for name in names if name not in reasons]
+
+
 def _named(model: TrainedModel, X: pa.Table) -> TrainedModel:
     """Give a model that has no feature names those of some rows."""
     names: list[str] = []
     for name, column in zip(X.column_names, X.columns, strict=True):
-        names += element_names(name, len(column[0])) if is_arrow_list(column.type) else [name]
+        names += (
+            [name]
+            if (lists := as_lists(column, name)) is None
+            else element_names(name, lists.width)
+        )
     if len(names) != model.n_features_in_:
         raise ValueError(
             f"The model takes {model.n_features_in_} features by position, as it has no names, but "
             f"the columns that are not kept hold {len(names)}: {listed(X.column_names)}. Select "
             "its columns in order, and name any others in keep."
         )
-    named = model_of(model).with_schema(feature_names=np.array(names, dtype=object), column_labels=None)
+    named = model_of(model).with_schema(
+        feature_names=np.array(names, dtype=object), column_labels=None
+    )
     return TrainedModel(named)
 
 

@@ -194,6 +194,35 @@ def test_a_stored_index_is_no_feature(tmp_path):
         assert arrow.fit(gaussbayes.GaussianNB(), source, "tree").n_features_in_ == 4
 
 
+@each_source
+def test_identifiers_are_learnt_only_if_they_are_asked_for(kind, tmp_path):
+    table = TABLE.append_column("mail", pa.array(f"{i}@example.org" for i in range(N)))
+    with pytest.warns(UserWarning, match="'id' only numbers the rows, 'mail' has another text"):
+        model = arrow.fit(GaussianBayesClassifier(), SOURCES[kind](table, tmp_path), "tree")
+    assert_allclose(model.means_, naive_bayes.GaussianNB().fit(X, Y).theta_)
+    assert arrow.fit(model, SOURCES[kind](table, tmp_path), "tree", ["id", "a"]).n_features_in_ == 2
+
+
+def test_a_column_with_a_kind_is_asked_for_and_identifiers_alone_are_refused():
+    for kinds in {"id": "gaussian"}, ["gaussian"] * 2:
+        model = arrow.fit(gaussbayes.MixedNB(kinds), TABLE.drop_columns("v"), "tree")
+        assert model.feature_names_in_.tolist() == ["id", "a"]
+    with pytest.raises(ValueError, match="No column is left"):
+        arrow.fit(
+            gaussbayes.GaussianNB(), TABLE.set_column(1, "row", TABLE["id"]).drop("v"), "tree"
+        )
+
+
+def test_tensors_and_missing_lists():
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(X)
+    model = arrow.fit(GaussianBayesClassifier(), in_batches(pa.table({"t": tensors, "y": Y})), "y")
+    assert_allclose(model.means_, naive_bayes.GaussianNB().fit(X, Y).theta_)
+    model = GaussianBayesClassifier(missing="marginalize", priors=[0.2, 0.5, 0.3]).fit(X, Y)
+    source = in_batches(pa.table({"v": [None, None, *X[:3].tolist()]}), 1)
+    found = proba_of(arrow.predict(model, source, proba=True).read_all())
+    assert_allclose(found, [*[[0.2, 0.5, 0.3]] * 2, *model.predict_proba(X[:3])])
+
+
 @pytest.mark.parametrize("row", [140, 333])  # The first of a batch, and one within.
 @pytest.mark.parametrize(
     ("column", "cell", "message"),
