@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -62,13 +63,13 @@ def fit(
     if target in names or not names:
         raise ValueError(f"The features must be one or more columns other than {target!r}.")
 
-    def batches(names: list[str]) -> Iterator[Batch]:
-        for start, rows in _joined(_numbered(stream.read([*names, target]), names, {})):
-            if (gaps := rows[target].is_null(nan_is_null=True).combine_chunks()).true_count:
+    def batches(wanted: list[str]) -> Iterator[Batch]:
+        for start, rows, X in _numbered(_joined(stream.read([*names, target])), names, {}):
+            if (gaps := rows[target].is_null(nan_is_null=True)).true_count:
                 raise missing_label(start + gaps.index(True).as_py(), repr(target))
             if features is None and start == 0:
-                names = _without_identifiers(estimator, rows.select(names))
-            yield Batch(rows.select(names), rows[target])
+                wanted = _without_identifiers(estimator, X)
+            yield Batch(X.select(wanted), rows[target])
 
     return fit_batches(estimator, batches(names))
 
@@ -100,7 +101,7 @@ def predict(
     kept, fitted = _as_names(keep), getattr(trained, "feature_names_in_", None)
     if fitted is None:
         names = stream.data_columns(but=kept) or stream.data_columns()
-        widths = {names[0]: trained.n_features_in_} if len(names) == 1 else {}
+        widths = Counter({names[0]: trained.n_features_in_} if len(names) == 1 else {})
     else:
         names = columns_for(fitted, stream.names)
         widths = Counter(column_of(name) for name in set(fitted) - set(names))
@@ -110,12 +111,11 @@ def predict(
     fields = list(map(reader.schema.field, kept))
 
     def batches(output: Output) -> Iterator[pa.RecordBatch]:
-        for start, rows in _numbered(reader, names, widths):
-            X = rows.select(names)
+        for start, rows, X in _numbered(reader, names, widths):
             if fitted is None and start == 0:
-                output = Output(_named(trained, X), fields, proba=proba)
+                output = Output(_named(trained, names, widths), fields, proba=proba)
             with counting_from(start):
-                yield from output.batches(X, [rows[name].chunk(0) for name in kept])
+                yield from output.batches(X, [rows[name] for name in kept])
 
     # Solving now gives errors and warnings to the caller, and not to a query engine.
     output = Output(trained, fields, proba=proba)
@@ -141,19 +141,15 @@ def _without_identifiers(estimator: Any, X: pa.Table) -> list[str]:
     return [name for name in names if name not in reasons]
 
 
-def _named(model: TrainedModel, X: pa.Table) -> TrainedModel:
-    """Give a model that has no feature names those of some rows."""
+def _named(model: TrainedModel, columns: list[str], widths: Mapping[str, int]) -> TrainedModel:
+    """Give a model that has no feature names those of some columns, and of their lists."""
     names: list[str] = []
-    for name, column in zip(X.column_names, X.columns, strict=True):
-        names += (
-            [name]
-            if (lists := as_lists(column, name)) is None
-            else element_names(name, lists.width)
-        )
+    for column in columns:
+        names += element_names(column, widths[column]) if column in widths else [column]
     if len(names) != model.n_features_in_:
         raise ValueError(
             f"The model takes {model.n_features_in_} features by position, as it has no names, but "
-            f"the columns that are not kept hold {len(names)}: {listed(X.column_names)}. Select "
+            f"the columns that are not kept hold {len(names)}: {listed(columns)}. Select "
             "its columns in order, and name any others in keep."
         )
     named = model_of(model).with_schema(
@@ -277,33 +273,40 @@ def _decrypts(options: Any) -> bool:
     return False
 
 
-def _joined(parts: Iterable[tuple[int, pa.Table]]) -> Iterator[tuple[int, pa.Table]]:
-    """Join numbered batches until they are large enough to learn from."""
-    held, first, size = [], 0, 0
-    for start, rows in parts:
-        held.append(rows)
-        end = start + len(rows)
-        if end - first >= _LEARNT_ROWS or (size := size + rows.nbytes) >= _LEARNT_BYTES:
-            yield first, pa.concat_tables(held).combine_chunks()
-            held, first, size = [], end, 0
-    if held:
-        yield first, pa.concat_tables(held).combine_chunks()
+def _joined(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    """Join batches until they are large enough to learn from."""
+    held, n_rows, size = [], 0, 0
+    for batch in chain(reader, [None]):
+        if batch is not None:
+            held.append(batch)
+            n_rows, size = n_rows + len(batch), size + batch.nbytes
+        if batch is None or n_rows >= _LEARNT_ROWS or size >= _LEARNT_BYTES:
+            yield from pa.Table.from_batches(held, reader.schema).combine_chunks().to_batches()
+            held, n_rows, size = [], 0, 0
 
 
 def _numbered(
-    reader: pa.RecordBatchReader, features: Sequence[str], widths: Mapping[str, int]
-) -> Iterator[tuple[int, pa.Table]]:
-    """Yield each batch that has rows, after the number of its first.
+    batches: Iterable[pa.RecordBatch], features: list[str], widths: dict[str, int]
+) -> Iterator[tuple[int, pa.RecordBatch, pa.Table]]:
+    """Yield the number of each batch's first row, the batch, and its ``features``.
 
-    The lists among the ``features`` have to be of these ``widths``, or else of the first row's.
+    Their lists have to be of these ``widths``, to which it adds those that it finds.
     """
-    schema, start = reader.schema, 0
-    lists = {name: widths.get(name) for name in features if is_arrow_list(schema.field(name).type)}
-    for batch in filter(len, reader):
-        with counting_from(start):
-            for name, width in lists.items():
-                lists[name] = getattr(as_lists(batch[name], name, width), "width", None)
-        yield start, pa.Table.from_batches([batch])
+    start = 0
+    for batch in filter(len, batches):
+        X = pa.Table.from_batches([batch]).select(features)
+        for j, field in enumerate(X.schema):
+            if not is_arrow_list(field.type):
+                widths.pop(field.name, None)
+                continue
+            with counting_from(start):
+                lists: Any = as_lists(X[j], field.name, widths.get(field.name))
+            widths[field.name] = lists.width
+            if X[j].null_count == len(X):  # Only the type can then tell the model how wide it is.
+                X = X.set_column(
+                    j, field.name, pa.nulls(len(X), pa.list_(pa.float64(), lists.width))
+                )
+        yield start, batch, X
         start += len(batch)
 
 

@@ -228,7 +228,7 @@ def test_tensors_and_missing_lists():
     ("column", "cell", "message"),
     [
         ("a", None, "NaN at row {}, column 0"),
-        ("v", None, "no list at row {}. Every row of column 'v'"),
+        ("v", None, "NaN at row {}, column 1"),
         ("v", [1.0], "a list of 1 at row {}. .* needs a list of 3"),
         ("tree", None, "'tree' contains NaN or a missing label at row {}"),
     ],
