@@ -7,7 +7,6 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -30,7 +29,7 @@ _Estimator = TypeVar("_Estimator")
 
 _SCANNED_ROWS = 1 << 16
 # A batch costs a merge of the whole model, so smaller ones are joined before they are learnt.
-_LEARNT_ROWS, _LEARNT_BYTES = 1 << 13, 16 << 20
+_LEARNT_ROWS = 1 << 12
 
 
 def fit(
@@ -275,14 +274,14 @@ def _decrypts(options: Any) -> bool:
 
 def _joined(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
     """Join batches until they are large enough to learn from."""
-    held, n_rows, size = [], 0, 0
-    for batch in chain(reader, [None]):
-        if batch is not None:
-            held.append(batch)
-            n_rows, size = n_rows + len(batch), size + batch.nbytes
-        if batch is None or n_rows >= _LEARNT_ROWS or size >= _LEARNT_BYTES:
-            yield from pa.Table.from_batches(held, reader.schema).combine_chunks().to_batches()
-            held, n_rows, size = [], 0, 0
+    held, n_rows = [], 0
+    for batch in reader:
+        held.append(batch)
+        if (n_rows := n_rows + len(batch)) >= _LEARNT_ROWS:
+            yield pa.concat_batches(held) if len(held) > 1 else batch
+            held, n_rows = [], 0
+    if held:
+        yield pa.concat_batches(held)
 
 
 def _numbered(

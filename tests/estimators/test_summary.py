@@ -172,6 +172,7 @@ COSTS = np.array([[0, 1, 2, 3], [4, 0, 5, 6], [7, 8, 0, 9], [1, 2, 3, 0]])
 LEFT = {"priors": [0.125, 0.375, 0.5], "costs": COSTS[np.ix_([0, 2, 3], [0, 2, 3])]}
 
 
+@pytest.mark.filterwarnings("ignore:.*rows have missing values")
 @pytest.mark.parametrize("priors", [[0.1, 0.2, 0.3, 0.4], dict(enumerate([0.1, 0.2, 0.3, 0.4]))])
 @pytest.mark.parametrize(
     "arguments",
@@ -180,12 +181,13 @@ LEFT = {"priors": [0.125, 0.375, 0.5], "costs": COSTS[np.ix_([0, 2, 3], [0, 2, 3
         {"pooling": 0.3},
         {"shared_cov": True, "diagonal": True},
         {"diagonal": True, "missing": "em"},
+        {"missing": "marginalize"},
     ],
     ids=str,
 )
 def test_dropping_a_class_gives_the_fit_without_its_rows(backend, arguments, priors, tmp_path):
     X, y = blobs(classes=4)
-    X[::9, 0] = np.nan if "missing" in arguments else 0
+    X[::19, 0] = np.nan if "missing" in arguments else 0
     first, rest = np.arange(400) < 250, y != 1
     model = GaussianBayesClassifier(**arguments, priors=priors, costs=COSTS, backend=backend)
     model.fit(X[first], y[first]).save(tmp_path / "model")

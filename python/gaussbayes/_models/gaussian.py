@@ -196,7 +196,7 @@ class GaussianModel(DensityModel):
             arguments["priors"] = effective_priors(priors[kept], np.ones(len(kept)))
         if costs is not None:
             arguments["costs"] = costs[np.ix_(kept, kept)]
-        statistics, fourth = self.statistics, self.fourth_powers
+        statistics, fourth = _complete(self.statistics), self.fourth_powers
         if statistics.kind == "pooled":
             # It cannot give up their rows. Scaled down, it gives the covariance that it did.
             weights, unbiased = statistics.weights, self.settings.unbiased
@@ -207,6 +207,8 @@ class GaussianModel(DensityModel):
         else:
             statistics = statistics.take(kept)
             fourth = fourth and fourth._replace(sums=fourth.sums[kept])
+        if isinstance(self.statistics, SiftedMoments):
+            statistics = SiftedMoments(statistics, self.statistics.others.take(kept))
         return replace(
             self,
             arguments=arguments,
@@ -290,7 +292,7 @@ class GaussianModel(DensityModel):
         fields, why_none = super()._description(), ""
         if not self.from_rows:
             fields["counts"], why_none = None, "the parameters were given"
-        elif self.by_em or isinstance(self.statistics, ObservedMoments):
+        elif self.by_em or self.moments is not _complete(self.statistics):
             why_none = "the rows had gaps"
         if self.offers("transform", self.arguments):
             fields["scalings"] = self.fisher.directions.T
