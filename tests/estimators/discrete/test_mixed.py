@@ -84,7 +84,7 @@ TABLES = {
 @pytest.mark.parametrize("table", TABLES)
 def test_every_table_gives_the_textbook_model(backend, table, gaps):
     (rows, y), queries, make = people(gaps=gaps), people(seed=1, towns=12)[0], TABLES[table]
-    model = MixedNB(backend=backend).fit(make(rows), y)
+    model = MixedNB(pooling=0, backend=backend).fit(make(rows), y)
     assert model.kinds_ == KINDS
     assert [c if c is None else c.tolist() for c in model.categories_[:4]] == [
         ["", "grün", "nan", "red"],
@@ -100,7 +100,9 @@ def test_a_long_table_gives_the_textbook_model(backend, table, copies):
     (rows, y), queries, make = people(), people(seed=1, towns=12)[0], TABLES[table]
     for row in queries:
         row[0] = None
-    model = MixedNB(backend=backend, n_jobs=2).fit(make(rows * copies), np.tile(y, copies))
+    model = MixedNB(pooling=0, backend=backend, n_jobs=2).fit(
+        make(rows * copies), np.tile(y, copies)
+    )
     assert model.kinds_ == KINDS
     expected = np.tile(log_joint(rows, y, queries, KINDS, [copies] * len(y)), (copies, 1))
     assert_allclose(model.predict_joint_log_proba(make(queries * copies)), expected, rtol=1e-11)
@@ -108,7 +110,7 @@ def test_a_long_table_gives_the_textbook_model(backend, table, copies):
 
 @pytest.mark.parametrize("table", TABLES)
 def test_rows_can_come_one_at_a_time_from_an_empty_one_on(table):
-    (rows, y), make, model = people(30, gaps=0.1), TABLES[table], MixedNB()
+    (rows, y), make, model = people(30, gaps=0.1), TABLES[table], MixedNB(pooling=0)
     rows[0] = [None] * 5
     for row, label in zip(rows, y, strict=True):
         model.partial_fit(make([row]), [label])

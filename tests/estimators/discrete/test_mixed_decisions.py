@@ -36,7 +36,7 @@ def test_labels_minimise_the_expected_cost(backend, unit, tmp_path):
     labels = (expected @ COSTS).argmin(axis=1)
     assert (labels != expected.argmax(axis=1)).sum() > 20
     costs = pd.DataFrame(COSTS * unit).iloc[::-1]
-    model = MixedNB(costs=costs, backend=backend).fit(X, y)
+    model = MixedNB(costs=costs, pooling=0, backend=backend).fit(X, y)
     model.save(path := tmp_path / "model")
     stored = gaussbayes.load(path), gaussbayes.load_model(path), pickle.loads(pickle.dumps(model))
     for each in (model, *stored):
@@ -51,7 +51,7 @@ def test_costs_of_the_wrong_shape_are_refused():
 
 def test_the_top_classes_are_the_likeliest_whatever_the_costs(backend):
     X, y = table()
-    model, expected = MixedNB(costs=COSTS, backend=backend).fit(X, y), posteriors(X, y)
+    model, expected = MixedNB(costs=COSTS, pooling=0, backend=backend).fit(X, y), posteriors(X, y)
     labels, shares = model.predict_top_k(X, 2)
     assert_allclose(shares, -np.sort(-expected)[:, :2], rtol=1e-10)
     assert_allclose(np.take_along_axis(expected, labels, axis=1), shares, rtol=1e-10)
@@ -61,7 +61,9 @@ def test_the_top_classes_are_the_likeliest_whatever_the_costs(backend):
 
 def test_refit_equals_a_fit_with_those_arguments(backend):
     X, y = table()
-    model = MixedNB(backend=backend).fit(X, y).refit(alpha=0.1, unbiased=True, costs=COSTS)
+    model = (
+        MixedNB(pooling=0, backend=backend).fit(X, y).refit(alpha=0.1, unbiased=True, costs=COSTS)
+    )
     expected = posteriors(X, y, alpha=0.1, unbiased=True)
     assert_allclose(model.predict_proba(X), expected, rtol=1e-10)
     assert_array_equal(model.predict(X), (expected @ COSTS).argmin(axis=1))
@@ -81,7 +83,7 @@ def test_a_refit_that_fails_changes_nothing(arguments, message):
 
 def test_the_parameters_are_those_of_each_column(backend):
     X, y = table()
-    model = MixedNB(alpha=0.5, unbiased=True, backend=backend).fit(X, y)
+    model = MixedNB(alpha=0.5, unbiased=True, pooling=0, backend=backend).fit(X, y)
     for j, kind in enumerate(KINDS):
         cells = pd.Series([row[j] for row in X])
         found = model.means_[j], model.vars_[j], model.category_probabilities_[j]
