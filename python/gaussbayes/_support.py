@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import importlib
 import inspect
 import math
 import os
 import re
-import shutil
+import stat
 import threading
 import uuid
 import warnings
@@ -194,36 +195,74 @@ def turn_of(owner: object) -> threading.RLock:
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def writing_to(name: str) -> Iterator[None]:
+    """Name the file in a failed write, which the system does only when a file is opened."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = name
+        raise
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str], *, named: bool = False) -> Iterator[BinaryIO]:
     """Yield a binary file that replaces `path` only if the block ends without an exception.
 
-    A replaced file keeps its permissions, and a symbolic link keeps pointing at it. A device or
-    a named pipe cannot be replaced, and is written directly.
+    A file that may not be written is not replaced. One that is keeps its group and permissions,
+    and a symbolic link keeps pointing at it. A device or a named pipe is written directly.
+
+    Where the system allows, the draft has no name, so that even a killed process leaves nothing.
+    A library that opens files by name needs it ``named``.
     """
     path = os.fsdecode(path)
     # A name that ends in a slash is a folder's, and opening it gives the error.
     if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
-        with open(path, "wb") as file:
+        with writing_to(path), open(path, "wb") as file:
             yield file
         return
 
     target = os.path.realpath(path)
     # A rename is atomic only within one file system, so the draft sits beside its target.
     draft = os.path.join(os.path.dirname(target), f".gaussbayes-{uuid.uuid4().hex}.tmp")
+    if replaces := os.path.exists(target):
+        os.close(os.open(path, os.O_WRONLY))
+    mode, unnamed = 0o600 if replaces else 0o666, None
+    if not named and hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
+        with suppress(OSError):  # Not every file system has it.
+            unnamed = os.open(os.path.dirname(target), os.O_TMPFILE | os.O_WRONLY, mode)
     try:
-        with open(draft, "xb") as file:
-            with suppress(OSError):  # No file to replace, or a file system without permissions.
-                shutil.copymode(target, draft)
+        with open(draft, "xb", opener=lambda *how: unnamed or os.open(*how, mode)) as file:
+            if replaces and hasattr(os, "fchown"):
+                _copy_access(target, file.fileno())
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if unnamed:  # Only with a descriptor does Python follow the link in /proc.
+                os.link(f"/proc/self/fd/{unnamed}", draft, src_dir_fd=unnamed)
         os.replace(draft, target)
     except BaseException as error:
         with suppress(OSError):
             os.unlink(draft)
-        if isinstance(error, OSError) and error.filename == draft:
+        if isinstance(error, OSError) and error.errno and error.filename in (None, draft):
             raise OSError(error.errno, error.strerror, path) from None
         raise
+
+
+def _copy_access(path: str, descriptor: int) -> None:
+    """Let a new file be used by those who may use an old one, and by nobody else."""
+    old = os.stat(path)
+    for owner in (-1, old.st_uid):  # Only root may give a file away.
+        with suppress(OSError):
+            os.fchown(descriptor, owner, old.st_gid)
+    group_matters = (old.st_mode >> 3) & 0o7 != old.st_mode & 0o7
+    if group_matters and os.fstat(descriptor).st_gid != old.st_gid:
+        raise PermissionError(errno.EPERM, "A new file could not keep the group of this one", path)
+    with suppress(OSError):  # A file system may have no permissions, or no access lists.
+        os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+        if hasattr(os, "getxattr"):
+            name = "system.posix_acl_access"
+            os.setxattr(descriptor, name, os.getxattr(path, name))
 
 
 def require(module: str, *, extra: str) -> ModuleType:

@@ -91,7 +91,7 @@ def test_predict_imports_neither_scikit_learn_nor_pandas(tmp_path, estimator, po
 
 
 @posix_only
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, *[9] * hasattr(os, "O_TMPFILE")])
 @pytest.mark.slow
 def test_interruption_leaves_no_output(files, tmp_path, number):
     model, data = files
@@ -100,17 +100,15 @@ def test_interruption_leaves_no_output(files, tmp_path, number):
         command,
         stdin=subprocess.PIPE,
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+        preexec_fn=lambda: number == 9 or signal.signal(number, signal.SIG_DFL),
     ) as process:
         header, rows = data.read_bytes().split(b"\n", 1)
         process.stdin.write(header + b"\n")
-        while not any(tmp_path.iterdir()):  # Feed it until its unfinished output appears.
-            process.stdin.write(rows)
         # Get it past its first batches: Python can swallow a signal that lands in a lazy import.
-        process.stdin.write(rows * (6 * _BLOCK_BYTES // len(rows)))
+        process.stdin.write(rows * (8 * _BLOCK_BYTES // len(rows)))
         process.stdin.flush()
         process.send_signal(number)
-        assert process.wait(timeout=60) == 128 + number
+        assert process.wait(timeout=60) == (-9 if number == 9 else 128 + number)
         assert b"Traceback" not in process.stderr.read()
     assert not any(tmp_path.iterdir())
 

@@ -2,6 +2,9 @@ import csv
 import gzip
 import os
 import stat
+import tempfile
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +16,8 @@ from hypothesis import strategies as st
 from gaussbayes._cli import console, writing
 from gaussbayes._cli.console import UserError
 from gaussbayes._support import atomic_write
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
 
 
 def write_table(path, schema, batches, escape_formulas=True):
@@ -103,7 +108,7 @@ def test_failure_leaves_the_old_file(tmp_path, name):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "old")]
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
+@posix_only
 def test_replacing_keeps_permissions_and_links(tmp_path):
     target, link = tmp_path / "target", tmp_path / "link"
     target.touch(mode=0o600)
@@ -123,3 +128,43 @@ def test_the_name_of_a_folder_does_not_become_a_file(tmp_path):
 def test_error_names_the_target_and_not_the_draft(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"out\.csv"), atomic_write(tmp_path / "no/out.csv"):
         pass
+
+
+@pytest.fixture
+def as_an_ordinary_user():
+    """Root may write anything, so it goes on as nobody, in a folder that anyone may use."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        user = os.geteuid()
+        os.seteuid(user or 65534)
+        try:
+            yield Path(folder)
+        finally:
+            os.seteuid(user)
+
+
+@posix_only
+def test_a_read_only_file_is_not_replaced(as_an_ordinary_user):
+    (path := as_an_ordinary_user / "approved").write_text("old")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="approved"), atomic_write(path) as file:
+        file.write(b"new")
+    assert [each.read_text() for each in path.parent.iterdir()] == ["old"]
+
+
+@posix_only
+@pytest.mark.parametrize("named", [False, True])
+def test_a_replaced_file_keeps_its_group_or_stays(tmp_path, monkeypatch, named):
+    groups = {65534} if os.geteuid() == 0 else set(os.getgroups()) - {os.getegid()}
+    if not groups:
+        pytest.skip("this user is in only one group")
+    (path := tmp_path / "shared").touch(0o640)
+    os.chown(path, -1, min(groups))
+    with atomic_write(path, named=named) as file:
+        file.write(b"new")
+    assert (path.stat().st_gid, stat.S_IMODE(path.stat().st_mode)) == (min(groups), 0o640)
+
+    monkeypatch.setattr(os, "fchown", mock.Mock(side_effect=PermissionError))
+    with pytest.raises(PermissionError, match="group"), atomic_write(path, named=named):
+        pass
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["new"]

@@ -16,9 +16,9 @@ from typing import Any
 
 import gaussbayes
 
-from .._support import require
+from .._support import require, writing_to
 from .arguments import build_parser, reads_scenes
-from .console import UserError, writing_to
+from .console import UserError
 
 # The extra that a module of commands needs, and that extra's libraries.
 _NEEDS = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -21,24 +22,19 @@ from .models import (
     MIXED,
     check_feature_count,
     check_reject,
-    new_model,
     save_fitted,
-    settings_for,
+    starting_model,
     with_policy,
     with_schema,
 )
-from .tables import open_table
+from .tables import TableFile, open_table
 from .writing import write_table
 
 
 def fit(arguments: Namespace) -> None:
     """Fit a model in one pass over the files, and save it."""
-    check_output(arguments.output, inputs=[*arguments.files, *(arguments.labels or [])])
-    name = arguments.model
-    model, files = (
-        new_model(name, settings_for([name], arguments)[name]),
-        TrainingFiles(arguments, [name]),
-    )
+    name, model = arguments.model, starting_model(arguments)
+    files = TrainingFiles(arguments, [name])
 
     def learn(batches: Iterator[Batch]) -> int:
         if name == MIXED:
@@ -85,6 +81,7 @@ def predict(arguments: Namespace) -> None:
     expected = [*(arguments.features or names * is_named), *arguments.keep]
 
     with open_table(arguments.file, arguments, expected) as table:
+        _spare_data(path, table)
         kept = list(dict.fromkeys(table.find(arguments.keep)))
         output = Output(model, [(name, table.types[name]) for name in kept], "--keep", **options)
 
@@ -111,6 +108,20 @@ def predict(arguments: Namespace) -> None:
             raise UserError("--keep needs a CSV or Parquet output, not .npy.")
         with closing(scored()) as rows:
             write_table(path, output.schema, rows, class_labels(model), not arguments.no_escape)
+
+
+def _spare_data(path: str | None, table: TableFile) -> None:
+    """Refuse to replace a file that has the input's columns, as ``-o *.csv`` would."""
+    if path and os.path.isfile(path) and len(table.header) > 1 and "prediction" not in table.types:
+        header = None
+        with suppress(UserError), open_table(path, table.options, table.header) as old:
+            # Without a header, an earlier output has its names in the first row.
+            first = old.first_rows(old.header)[:1].to_pylist() if old.is_text else []
+            header = None if first and "prediction" in first[0].values() else set(old.header)
+        if header == set(table.header):
+            raise UserError(
+                f"{path} holds data like the input. Delete it, or choose another output."
+            )
 
 
 def _spare_arrow_from_pandas() -> None:

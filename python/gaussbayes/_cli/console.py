@@ -7,9 +7,9 @@ import re
 import sys
 import unicodedata
 from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -28,17 +28,6 @@ _Result = TypeVar("_Result")
 
 class UserError(Exception):
     """A mistake in a file or an argument: shown as a message, with no traceback."""
-
-
-@contextmanager
-def writing_to(name: str) -> Iterator[None]:
-    """Name the file in a failed write, which the system does only when a file is opened."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno and error.filename is None:
-            error.filename = name
-        raise
 
 
 def quoted(value: object, limit: int = 40) -> str:
@@ -166,7 +155,7 @@ def find_columns(
 
 
 def check_output(path: str, inputs: Iterable[str]) -> None:
-    """Refuse an output that cannot be written, or that is an input under any name."""
+    """Refuse, before any work is done, an output that cannot be written or that is an input."""
     if path in ("", "-"):
         raise UserError(f"name a file for this output, not {path!r}.")
     if os.path.isdir(path) or not os.path.basename(path):
@@ -176,6 +165,8 @@ def check_output(path: str, inputs: Iterable[str]) -> None:
     folder = os.path.dirname(os.path.realpath(path))
     if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
         raise UserError(f"cannot write {path}: the folder {folder} is missing or read-only.")
+    if os.path.exists(path) and not os.access(path, os.W_OK):
+        raise UserError(f"cannot write {path}: it is read-only.")
     for source in inputs:
         if os.path.isdir(source) and Path(folder).is_relative_to(os.path.realpath(source)):
             raise UserError(f"{path} would become part of the input {source}. Write it elsewhere.")
@@ -183,6 +174,14 @@ def check_output(path: str, inputs: Iterable[str]) -> None:
             status = os.stat(sys.stdin.fileno() if source == "-" else source)
             if os.path.samestat(os.stat(path), status):
                 raise UserError(f"{path} is also an input. Choose another name for the output.")
+
+
+def check_replaced(path: str, signature: bytes, kind: str) -> None:
+    """Refuse to replace a file of another ``kind``, as a slip such as ``-o *.csv`` would."""
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            if file.read(len(signature)) not in (b"", signature):
+                raise UserError(f"{path} is not {kind}. Delete it, or choose another output.")
 
 
 # Streams, with a bounded number of batches in memory.

@@ -10,8 +10,9 @@ from typing import Any
 import gaussbayes
 
 from .._scoring import TrainedModel, model_of
+from .._storage.container import SIGNATURE
 from .._support import Array
-from .console import UserError, counted, listed, warn, writing_to
+from .console import UserError, check_output, check_replaced, counted, listed, warn
 
 STRUCTURES: dict[str, dict[str, bool]] = {
     "naive": {"diagonal": True},
@@ -56,12 +57,18 @@ def settings_for(names: Sequence[str], arguments: Namespace) -> dict[str, dict[s
     return {name: {key: given[key] for key in given.keys() & parameters[name]} for name in names}
 
 
+def starting_model(arguments: Namespace) -> Any:
+    """Return the estimator that `fit` is to teach, once it is sure to have a place to be saved."""
+    check_output(arguments.output, inputs=[*arguments.files, *(arguments.labels or [])])
+    check_replaced(arguments.output, SIGNATURE, "a model file")
+    return new_model(arguments.model, settings_for([arguments.model], arguments)[arguments.model])
+
+
 def save_fitted(
     model: Any, arguments: Namespace, count: int, noun: str, columns: Sequence[str]
 ) -> None:
     """Save an estimator that has learnt from so many rows or pixels, and describe it."""
-    with writing_to(arguments.output):
-        model.save(arguments.output)
+    model.save(arguments.output)
     chosen, feature = (
         getattr(model, "best_estimator_", None),
         "band" if noun == "pixel" else "feature",

@@ -17,7 +17,7 @@ import gaussbayes
 from .._batches import probabilities_of
 from .._support import Array, atomic_write, require
 from .arguments import build_parser
-from .console import UserError, check_output, print_table, printable, writing_to
+from .console import UserError, check_output, check_replaced, print_table, printable
 from .models import STRUCTURES, new_model, with_schema
 
 _SMALLEST_PROBABILITY = np.finfo(np.float64).eps  # As in scikit-learn's log loss.
@@ -70,6 +70,7 @@ class Evaluation:
 def export(arguments: Namespace) -> None:
     """Write a model as an ONNX graph."""
     check_output(arguments.output, [arguments.model])
+    check_replaced(arguments.output, b"\x08", "an ONNX graph")  # Its first field is the version.
     graph = gaussbayes.to_onnx(gaussbayes.load_model(arguments.model), dtype=arguments.dtype)
     with atomic_write(arguments.output) as file:
         file.write(graph.SerializeToString())
@@ -222,7 +223,7 @@ def save_figure(path: str, X: Any, y: Any) -> None:
     from ..plot import compare_models
 
     figure = compare_models(X, y)
-    with writing_to(path), atomic_write(path) as file:
+    with atomic_write(path) as file:
         figure.savefig(file, format=_format(path))
 
 

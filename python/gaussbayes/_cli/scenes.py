@@ -36,7 +36,6 @@ from .console import (
     quoted,
     warn,
     with_progress,
-    writing_to,
 )
 from .models import (
     MIXED,
@@ -395,7 +394,7 @@ def _new_map(path: str, scene: Scene, product: _Product, rows: int) -> Iterator[
         "bigtiff": "if_safer",
     }
     tags = {f"CLASS_{value}": label for value, label in product.labels.items()}
-    with writing_to(path), atomic_write(path) as draft, _gdal_errors(f"cannot write {path}"):
+    with atomic_write(path, named=True) as draft, _gdal_errors(f"cannot write {path}"):
         with rasterio.open(Path(draft.name), "w", **profile) as file:
             file.descriptions = tuple(product.bands)
             file.update_tags(**tags, AREA_OR_POINT=source.tags().get("AREA_OR_POINT", "Area"))

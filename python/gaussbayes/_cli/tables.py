@@ -28,7 +28,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.lib import format as npy
 
-from .._support import cached, column_of, element_names, spans
+from .._support import cached, column_of, element_names, spans, writing_to
 from ..arrow import to_array
 from .console import (
     UserError,
@@ -39,7 +39,6 @@ from .console import (
     numbered,
     quoted,
     with_progress,
-    writing_to,
 )
 from .text import FIRST_ROWS, DelimitedText, Place
 

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .._support import atomic_write
-from .console import UserError, batch_bytes, map_ahead, quoted, writing_to
+from .console import UserError, batch_bytes, map_ahead, quoted
 from .text import characters, contains
 
 _ROW_GROUP_BYTES = 8 << 20
@@ -109,7 +109,6 @@ def _opened(path: str | None) -> Iterator[BinaryIO]:
     with ExitStack() as resources:
         file: Any = sys.stdout.buffer
         if path is not None:
-            resources.enter_context(writing_to(path))
             file = resources.enter_context(atomic_write(path))
         if isinstance(file, io.RawIOBase):  # As under python -u, where a write may stop short.
             file = resources.enter_context(open(file.fileno(), "wb", closefd=False))

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, NamedTuple
 from .._support import require_memory
 
 # The first byte is not ASCII and the last is a line end, which a transfer as text would change.
-_SIGNATURE = b"\x89GBAYES\n"
+SIGNATURE = b"\x89GBAYES\n"
 _PREAMBLE = struct.Struct("<8sIQQ")  # Signature, format, bytes of header, bytes of data.
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 _TEXT = ("utf-8", "surrogatepass")  # Python's text may hold surrogates that are not in pairs.
@@ -34,7 +34,7 @@ class Contents(NamedTuple):
 def write(file: BinaryIO, version: int, header: Any, blocks: Sequence[memoryview]) -> None:
     """Write a file whose data are the blocks, end to end."""
     text = json.dumps(header, ensure_ascii=False, allow_nan=False).encode(*_TEXT)
-    preamble = _PREAMBLE.pack(_SIGNATURE, version, len(text), sum(map(len, blocks)))
+    preamble = _PREAMBLE.pack(SIGNATURE, version, len(text), sum(map(len, blocks)))
     checksum = hashlib.sha256()
     for part in (memoryview(preamble + text), *blocks):
         checksum.update(part)
@@ -73,7 +73,7 @@ def read(file: BinaryIO, newest_version: int) -> Contents:
 def _unpack_preamble(preamble: bytes, newest_version: int) -> tuple[int, int, int]:
     if not preamble:
         raise ValueError("It is empty.")
-    if not _SIGNATURE.startswith(preamble[: len(_SIGNATURE)]):
+    if not SIGNATURE.startswith(preamble[: len(SIGNATURE)]):
         hint = " It looks like a pickle, which is never run." if preamble[0] == 0x80 else ""
         raise ValueError(f"It is not a gaussbayes model file.{hint}")
     if len(preamble) < _PREAMBLE.size:
