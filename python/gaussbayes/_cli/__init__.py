@@ -6,6 +6,7 @@ import errno
 import gc
 import importlib
 import os
+import re
 import signal
 import sys
 import warnings
@@ -27,6 +28,7 @@ _NEEDS = {
     "scenes": ("raster", "rasterio", "tqdm"),
     "reports": ("",),
 }
+_NEGATIVE = re.compile(r"^-(inf(inity)?|[\d.]+e[-+]?\d+)$", re.IGNORECASE)
 _STDOUT = "standard output"
 _BROKEN_PIPE = 141  # What a shell reports for a process that SIGPIPE ended.
 
@@ -35,7 +37,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     _reopen_closed_streams()
     parser = build_parser()
-    arguments = parser.parse_args(argv)
+    # argparse would take -inf or -3.4e38 for an option, but not behind a space.
+    words = sys.argv[1:] if argv is None else argv
+    arguments = parser.parse_args([_NEGATIVE.sub(r" \g<0>", word) for word in words])
     if arguments.version:
         print(f"gaussbayes {gaussbayes.__version__}")
         return 0

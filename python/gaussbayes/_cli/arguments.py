@@ -14,7 +14,9 @@ from typing import Any
 from .console import UserError
 from .models import IN_MEMORY, MODELS
 
-_FORMATS = "CSV (also compressed), Parquet (a file or a folder) or .npy; - is standard input"
+_FORMATS = (
+    "CSV (also compressed), Parquet (a file or a folder), Feather or .npy; - is standard input"
+)
 _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 _DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 _CONSTANTS = {"true": "True", "false": "False", "none": "None"}
@@ -133,7 +135,7 @@ def _add_training_options(parser: argparse.ArgumentParser, *, required: bool) ->
         help="or a .npy file or a raster of labels for each FILE",
     )
     parser.add_argument(
-        "--text-labels", action="store_true", help="store labels as text even if they are numbers"
+        "--text-labels", action="store_true", help="take labels exactly as written, as text"
     )
     _add_columns(parser, "--features", "the columns to learn from (default: all that suit)")
     _add_columns(parser, "--ignore", "columns to leave out, such as an id")

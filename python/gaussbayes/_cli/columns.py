@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,21 +18,22 @@ import pyarrow.compute as pc
 
 from .._engine.rows import BadRowError
 from .._inputs.lists import as_lists
+from .._inputs.suspects import MISSING_MARKS, look_alikes, spelling
 from .._support import Array, column_of, element_names
-from ..arrow import as_arrow, to_array
-from .console import UserError, counted, fold, listed, quoted, warn
-from .tables import TableFile, is_plain_integer
+from ..arrow import as_arrow
+from .console import UserError, counted, listed, quoted, warn
+from .tables import TableFile, as_list_column, is_plain_integer, is_text
 from .text import THOUSANDS_SPACES, contains, looks_like_number
 
-#: Cells that stand for no number, in lower case.
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "?", "\\n")
 BOOLEANS = {"false": "0", "true": "1"}
 
 _MOST_CATEGORIES = 100_000
 _MOST_FRACTIONAL_CLASSES = 20
 _AMBIGUOUS_CELLS_PER_VOTE = 20
+_LEAST_UNMATCHED = 10  # Fewer cells may well all be of new categories.
+_TOTAL = re.compile(r"(grand |sub.?)?(totals?|sum(me|a|s)?|gesamt|average|mean|合计|总计|итого):?")
 _MARK_NAMES = {".": "point", ",": "comma"}
-_LIKELY_GAPS = frozenset(MISSING) - {"none"}  # 'None' is too often a real answer.
+_LIKELY_GAPS = MISSING_MARKS - {"", "none"}  # 'None' is too often a real answer.
 _FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]*[1-9][0-9]*([eE][-+]?[0-9]+)?")
 _DATE_OR_TIME = re.compile(
     r"(\d{4}-\d\d-\d\d)?[T ]?(?:(\d\d:\d\d)(:\d\d)?(?:\.(\d+))?)? ?(Z|[-+]\d\d:?\d\d)?", re.ASCII
@@ -51,8 +52,7 @@ class Cells(NamedTuple):
         """Take a column without its dictionary, and with text of any Arrow type as `string`."""
         if isinstance(values, pa.DictionaryArray):
             values = cls.of(table, name, values.dictionary).values.take(values.indices)
-        is_other_text = values.type in (pa.large_string(), pa.string_view())
-        return cls(table, name, values.cast(pa.string()) if is_other_text else values)
+        return cls(table, name, values.cast(pa.string()) if is_text(values.type) else values)
 
     def error(self, row: int, problem: str) -> UserError:
         """Describe a bad cell, which stands for ``{}`` in the problem."""
@@ -89,7 +89,7 @@ class Feature(NamedTuple):
         """Tell whether a cell of text could be a value of this feature."""
         if isinstance(self.categories, KnownCategories):
             return self.categories.includes(cell)
-        return looks_like_number(cell) or cell.lower() in {*BOOLEANS, *MISSING}
+        return looks_like_number(cell) or cell.lower() in {*BOOLEANS, *MISSING_MARKS}
 
 
 class FeatureReader:
@@ -108,6 +108,7 @@ class FeatureReader:
         self._allow_missing, self._advice = allow_missing, advice and f" {advice}"
         self._numbers = _NumberReader(table, self._advice)
         self._names = [feature.name for feature in features]
+        self._are_ignored = [feature.kind == "ignored" for feature in features]
         origins = dict.fromkeys(map(table.origin, set(sources) - table.types.keys()))
         self._lists = {name: table.entries([name]) for name in origins}
         self._is_one_list = (
@@ -125,14 +126,14 @@ class FeatureReader:
         """
         if self._is_one_list and not check:
             (name,) = self._lists
-            if self._matrix(batch, name).dtype.kind in "fiu":
-                return pa.table({column_of(self._names[0]): batch[name]})
+            if self._matrix(lists := as_list_column(batch[name]), name).dtype.kind in "fiu":
+                return pa.table({column_of(self._names[0]): lists})
         pairs = list(zip(self._features, self._cells(batch), strict=True))
         self._numbers.settle_decimal([cells for feature, cells in pairs if not feature.categories])
         columns = [(feature.categories or self._numbers).read(cells) for feature, cells in pairs]
         for (feature, cells), column in zip(pairs, columns, strict=True):
-            if check and not feature.categories:
-                self._check(feature, cells, column.to_numpy())
+            if check and feature.kind in ("gaussian", "bernoulli"):
+                self._check(feature, cells, column.to_numpy(), batch)
         return pa.table(columns, names=self._names)
 
     def explain(self, batch: pa.RecordBatch, error: BadRowError) -> UserError:
@@ -143,29 +144,39 @@ class FeatureReader:
             return UserError(f"{self._table.place(error.row)}: {problem}")
         return self._table.error(error.row, self.sources[error.column], problem)
 
-    def _matrix(self, batch: pa.RecordBatch, name: str) -> Array:
+    def _matrix(self, column: pa.Array, name: str) -> Array:
         width = len(self._lists[name])
         try:
-            lists = as_lists(batch[name], name, width)
+            lists = as_lists(column, name, width)
         except BadRowError as error:
             problem = f"expected a list of {counted(width, 'value')}, but found {error.problem}."
-            raise self._table.error(error.row, name, problem) from None
+            raise self._table.error(error.row, name, problem + self._advice) from None
         assert lists is not None
         return lists.to_numpy()
 
     def _cells(self, batch: pa.RecordBatch) -> list[Cells]:
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         for name, entries in self._lists.items():
-            transposed = np.ascontiguousarray(self._matrix(batch, name).T)
-            columns.update(zip(entries, map(to_array, transposed), strict=True))
-        return [Cells.of(self._table, name, columns[name]) for name in self.sources]
+            matrix = self._matrix(as_list_column(batch[name]), name)
+            for entry, vector in zip(entries, np.ascontiguousarray(matrix.T), strict=True):
+                columns[entry] = pa.array(vector, from_pandas=vector.dtype.hasobject)
+        return [
+            Cells.of(self._table, name, pa.nulls(len(batch)) if is_ignored else columns[name])
+            for name, is_ignored in zip(self.sources, self._are_ignored, strict=True)
+        ]
 
-    def _check(self, feature: Feature, cells: Cells, values: Array) -> None:
+    def _check(self, feature: Feature, cells: Cells, values: Array, batch: pa.RecordBatch) -> None:
         is_bad = np.isinf(values) if self._allow_missing else ~np.isfinite(values)
         if feature.kind == "bernoulli":
             is_bad |= (values != 0) & (values != 1) & ~np.isnan(values)
         if is_bad.any():
-            if np.isnan(values[row := int(is_bad.argmax())]):
+            row = int(is_bad.argmax())
+            if len(batch.schema) > 1 and all(column[row].as_py() == "" for column in batch.columns):
+                raise UserError(
+                    f"{self._table.place(row)}: the row is empty. Delete it, or use --missing "
+                    "marginalize to let it keep its place."
+                )
+            if np.isnan(values[row]):
                 problem = "the value is missing ({}). Use --missing marginalize or em to go on."
             elif np.isinf(values[row]):
                 problem = "{} is not a finite number."
@@ -266,10 +277,10 @@ def _is_written_with(decimal: str, text: pa.Array) -> pa.Array:
 def _tidy_numerals(text: pa.Array) -> pa.Array:
     """Trim cells, make missing ones null, and respell booleans and the typographic minus."""
     text = pc.ascii_lower(pc.utf8_trim_whitespace(text))
-    text = _without(text, pc.is_in(text, pa.array(MISSING)))
-    for spelling, plain in {**BOOLEANS, "\u2212": "-"}.items():
-        if contains(text, spelling):
-            text = pc.replace_substring_regex(text, f"^{spelling}" + "$" * plain.isdigit(), plain)
+    text = _without(text, pc.is_in(text, pa.array(MISSING_MARKS)))
+    for word, plain in {**BOOLEANS, "\u2212": "-"}.items():
+        if contains(text, word):
+            text = pc.replace_substring_regex(text, f"^{word}" + "$" * plain.isdigit(), plain)
     return text
 
 
@@ -290,81 +301,123 @@ def _parse_plain(text: pa.Array, decimal: str) -> pa.Array | None:
 
 
 class NewCategories:
-    """Reads a column for fitting, as text. Unless ``is_named``, it may not grow without end."""
+    """Reads a column for fitting, as text. Of several spellings of a category, the first stands.
+
+    A column that ``is_named`` may have any number of categories, and their case matters.
+    """
 
     def __init__(self, name: str, *, is_named: bool) -> None:
         self._name, self._is_named = name, is_named
-        self._seen: dict[str, str] = {}  # Of equal dates or times, the first spelling stands.
+        self._categories: dict[str, str] = {"": ""}  # For each text, the category that it spells.
+        self._firsts: dict[str, str] = {}
 
     def read(self, cells: Cells) -> pa.Array:
         """Return the categories, with null for a missing one."""
         codes, texts = cells.texts()
-        texts = [text and self._seen.setdefault(_standard_time(text), text) for text in texts]
-        if len(self._seen) > _MOST_CATEGORIES and not self._is_named:
+        for text in texts:
+            if text not in self._categories:
+                first = self._firsts.setdefault(value := _value(text), text)
+                alike = self._firsts.setdefault("\0" + spelling(value), first)
+                is_alike = not self._is_named and look_alikes([alike, first])
+                self._categories[text] = alike if is_alike else first
+        if len(self._categories) > _MOST_CATEGORIES + 1 and not self._is_named:
             raise cells.error(
                 len(codes) - 1,
                 f"over {_MOST_CATEGORIES:,} categories so far. Leave the column out with --ignore, "
                 "or name it in --categorical to keep them all in memory.",
             )
-        return pa.array([text or None for text in texts], pa.string()).take(codes)
+        return pa.array([self._categories[text] or None for text in texts], pa.string()).take(codes)
 
     def finish(self) -> None:
-        """Report what was doubtful in the whole column."""
-        _warn_of_spellings(self._seen.values(), f"categories of {quoted(self._name)}")
+        """Tell what was made of doubtful cells."""
+        column = quoted(self._name)
+        for text, category in self._categories.items():
+            if _value(text) != _value(category):
+                warn(
+                    f"in {column}, spellings such as {quoted(text)} and {quoted(category)} are one "
+                    "category. To keep them apart, name the column in --categorical."
+                )
+                break
+        if gaps := [text for text in self._categories if text.lower() in _LIKELY_GAPS]:
+            warn(f"in {column}, {listed(gaps)} is a category. To make it a gap, use --na.")
 
 
-class KnownCategories:
-    """Reads a column for a fitted model, in the type and spelling of the model's categories."""
+class _Lookup:
+    """Finds cells among a model's categories or classes, in whatever type or spelling."""
 
-    def __init__(self, name: str, categories: Array) -> None:
-        stored = as_arrow(categories) if len(categories) else pa.array([], pa.string())
-        if stored is None:
-            raise UserError(
-                f"the model's categories of {quoted(name)}, such as {categories[0]!r}, cannot be "
-                "read from a file. Fit it with that column as text."
-            )
-        self._stored, self._is_text = stored, stored.type in (pa.string(), pa.binary())
-        texts = stored.cast(pa.string()).to_pylist()
+    def __init__(self, known: pa.Array) -> None:
+        self._is_text = is_text(known.type) or known.type == pa.binary()
+        texts = known.cast(pa.string()).to_pylist()
         fractions = [number for number in map(_number, texts) if number and number % 1 > 0]
         singles = np.array(fractions, np.float32)
         shortest = singles.astype(str).astype(float)
         self._may_be_single = fractions in (singles.tolist(), shortest.tolist())
         # Each later key overrules the earlier: an exact spelling comes before an equal value.
-        keys: list[_Key] = [_single_precision, _number, _standard_time, _tidy, str]
+        keys: list[_Key] = [_single_precision, _number, _value, _tidy, str]
         self._index = {key(text): k for key in keys for k, text in enumerate(texts)}
         self._index.pop(None, None)
-        self._n_unseen, self._first_unseen = 0, ""
+        self._by_spelling = defaultdict(list)
+        for text in texts:
+            self._by_spelling[spelling(text)].append(text)
+
+    def find(self, text: str, stored: pa.DataType) -> int | None:
+        """Return the position of a text, which came from a column of the ``stored`` type."""
+        keys: list[_Key] = [str, _value]
+        if not (self._is_text and is_text(stored)):  # Between two texts, 007 is not 7.
+            keys.append(_number)
+            if self._may_be_single or stored == pa.float32():
+                keys.append(_single_precision)
+        for key in keys:
+            if (position := self._index.get(key(text))) is not None:
+                return position
+        alike = self._by_spelling.get(spelling(text), [])
+        return self._index[alike[0]] if len(alike) == 1 and look_alikes([*alike, text]) else None
+
+
+class KnownCategories:
+    """Reads a column for a fitted model, as the model's own categories."""
+
+    def __init__(self, name: str, categories: Array) -> None:
+        known = as_arrow(categories) if len(categories) else pa.array([], pa.string())
+        if known is None:
+            raise UserError(
+                f"the model's categories of {quoted(name)}, such as {categories[0]!r}, cannot be "
+                "read from a file. Fit it with that column as text."
+            )
+        self._known, self._lookup = known, _Lookup(known)
+        self._has_match, self._n_unseen, self._first_unseen = False, 0, ""
 
     def read(self, cells: Cells) -> pa.Array:
         """Return the categories, with null for one that is missing or that the model lacks."""
         codes, texts = cells.texts()
-        keys: list[_Key] = [str, _standard_time]
-        if not (self._is_text and cells.values.type == pa.string()):  # In texts, 007 is not 7.
-            keys.append(_number)
-            if self._may_be_single or cells.values.type == pa.float32():
-                keys.append(_single_precision)
-        found = [self._find(text, keys) if text else None for text in texts]
-        is_unseen = np.array([bool(t) and k is None for t, k in zip(texts, found, strict=True)])
-        if is_unseen.any():
-            rows = np.flatnonzero(is_unseen[codes])
+        found = [self._lookup.find(text, cells.values.type) if text else None for text in texts]
+        self._has_match |= found.count(None) < len(found)
+        is_unseen = [
+            k is None and text != "" and text.lower() not in _LIKELY_GAPS
+            for text, k in zip(texts, found, strict=True)
+        ]
+        if any(is_unseen):
+            rows = np.flatnonzero(np.array(is_unseen)[codes])
             self._n_unseen += len(rows)
             self._first_unseen = self._first_unseen or str(cells.error(int(rows[0]), "{}"))
-        return self._stored.take(pa.array(found, pa.int64())).take(codes)
+        return self._known.take(pa.array(found, pa.int64())).take(codes)
 
     def finish(self) -> None:
-        """Report what was doubtful in the whole column."""
+        """Count the cells of new categories, and refuse a column that has no others."""
+        problem = f"{self._first_unseen} is not a category that the model knows"
+        if self._n_unseen >= _LEAST_UNMATCHED and not self._has_match:
+            raise UserError(
+                f"{problem}, and nor is any other cell of that column. It knows "
+                f"{listed(self._known, 5)}. To predict without these cells, name them in --na."
+            )
         if self._n_unseen:
             warn(
-                f"{self._first_unseen} is not a category that the model knows. Such cells are "
-                f"taken as missing, in {counted(self._n_unseen, 'row')}."
+                f"{problem}. Such cells are taken as missing, in {counted(self._n_unseen, 'row')}."
             )
 
     def includes(self, text: str) -> bool:
-        """Tell whether a text is one of the categories."""
-        return self._find(_tidy(text), [_standard_time, _number]) is not None
-
-    def _find(self, text: str, keys: list[_Key]) -> int | None:
-        return next((k for key in keys if (k := self._index.get(key(text))) is not None), None)
+        """Tell whether a text may be one of the categories."""
+        return self._lookup.find(_tidy(text), pa.null()) is not None
 
 
 class LabelsAreTextError(UserError):
@@ -375,25 +428,45 @@ class LabelReader:
     """Numbers the classes of a stream in order of appearance.
 
     `classes` holds text unless numbers or booleans lose nothing: 7 is a number, and 007 is not.
+    Unless labels are ``verbatim``, equal values are one class, and doubtful ones are refused.
     """
 
-    def __init__(self, *, as_text: bool, allow_missing: bool) -> None:
+    def __init__(self, *, as_text: bool, verbatim: bool, allow_missing: bool) -> None:
         self.classes, self.counts = np.zeros(0), np.zeros(0, np.int64)
-        self._codes: dict[str, int] = {}
-        self._type: type | None = object if as_text else None
-        self._allow_missing, self._n_missing, self._n_fractions = allow_missing, 0, 0
+        self._codes: dict[str, int] = {"": -1}  # Of every spelling, and of the values.
+        self._type: type | None = object if as_text or verbatim else None
+        self._verbatim, self._allow_missing = verbatim, allow_missing
+        self._n_missing, self._n_fractions = 0, 0
+
+    def has_seen(self, text: str) -> bool:
+        """Tell whether a text is the label of an earlier batch."""
+        return self._codes.get(text, -1) >= 0
 
     def read(self, cells: Cells) -> Array:
         """Return the code of each row's class, or -1 if it has none."""
         indices, texts = cells.texts()
 
-        def first_row(text: str) -> int:
-            return int(np.argmax(np.array([each == text for each in texts])[indices]))
+        def error(text: str, problem: str) -> UserError:
+            return cells.error(int(np.argmax((np.array(texts, object) == text)[indices])), problem)
 
         if "" in texts and not self._allow_missing:
-            problem = "the label is missing. Use --missing marginalize to leave such rows out."
-            raise cells.error(first_row(""), problem)
-        if new := [text for text in dict.fromkeys(texts) if text and text not in self._codes]:
+            raise error(
+                "", "the label is missing. Use --missing marginalize to leave such rows out."
+            )
+        new = []
+        for text in (text for text in texts if text not in self._codes):
+            if text.lower() in _LIKELY_GAPS and not self._verbatim:
+                raise error(
+                    text,
+                    f"{{}} may be a class or a missing label. For a class use --text-labels, and "
+                    f"to leave its rows out, --na {quoted(text)} --missing marginalize.",
+                )
+            code = len(self.classes) + len(new)
+            self._codes[text] = self._codes.setdefault(
+                text if self._verbatim else _value(text), code
+            )
+            new += [text] * (self._codes[text] == code)
+        if new:
             self._n_fractions += sum(_FRACTION.fullmatch(text) is not None for text in new)
             n_rows = self.counts.sum() + len(indices)
             if self._n_fractions > max(_MOST_FRACTIONAL_CLASSES, n_rows / 100):
@@ -401,30 +474,46 @@ class LabelReader:
             self._type = self._type or _label_type(new, cells)
             if misfits := [text for text in new if not _is_of_type(text, self._type)]:
                 problem = "{} is unlike the labels before it. Use --text-labels."
-                raise LabelsAreTextError(cells.error(first_row(misfits[0]), problem))
-            self._codes.update({text: code for code, text in enumerate(new, len(self._codes))})
+                raise LabelsAreTextError(error(misfits[0], problem))
             values = [text == "true" if self._type is bool else text for text in new]
             self.classes = np.append(self.classes.astype(self._type), np.array(values, self._type))
 
-        codes = np.array([self._codes.get(text, -1) for text in texts])[indices]
-        counts = np.bincount(codes + 1, minlength=len(self._codes) + 1)
+        codes = np.array([self._codes[text] for text in texts])[indices]
+        counts = np.bincount(codes + 1, minlength=len(self.classes) + 1)
         self._n_missing += counts[0]
         self.counts = counts[1:] + np.pad(self.counts, (0, len(new)))
         return codes
 
+    def refuse_mistakes(self) -> None:
+        """Refuse classes that look like other spellings of one, or like a row of totals."""
+        if self._verbatim or self._type is not object:
+            return
+        if groups := look_alikes(self.classes):
+            raise UserError(
+                f"the labels {listed(groups[0])} look alike. Spell each class in one way, or use "
+                "--text-labels if they are different classes."
+            )
+        if totals := [
+            text for text in self.classes[self.counts == 1] if _TOTAL.fullmatch(text.lower())
+        ]:
+            raise UserError(
+                f"one row has the label {quoted(totals[0])}. If it sums up the others, leave it "
+                f"out with --na {quoted(totals[0])} --missing marginalize. If it does not, use "
+                "--text-labels."
+            )
+
     def finish(self) -> None:
-        """Point out rows with no label, and classes that look like mistakes."""
+        """Count the rows with no label, and point out classes of one row."""
         if self._n_missing:
             warn(f"left out {counted(self._n_missing, 'row')} with no label.")
-        _warn_of_spellings(self._codes, "classes")
-        if lone := [text for text, code in self._codes.items() if self.counts[code] == 1]:
+        if len(lone := self.classes[self.counts == 1]):
             warn(f"{counted(len(lone), 'class')} with only one row: {listed(lone, 5)}.")
 
 
 def _label_type(texts: list[str], cells: Cells) -> type:
     """Choose the labels' type from the first of them, and from their stored type if any."""
     stored, candidate = cells.values.type, object
-    if cells.table.is_text or pa.types.is_integer(stored):
+    if cells.table.is_delimited or pa.types.is_integer(stored):
         candidate = np.int64
     elif pa.types.is_floating(stored):
         candidate = np.float64
@@ -437,17 +526,6 @@ def _is_of_type(text: str, label_type: type) -> bool:
     return (
         text in BOOLEANS if label_type is bool else label_type is object or is_plain_integer(text)
     )
-
-
-def _warn_of_spellings(texts: Collection[str], taken_as: str) -> None:
-    """Point out texts that look like typing mistakes for one another, or like a missing value."""
-    spellings = defaultdict(list)
-    for text in texts:
-        spellings[re.sub(r"[.,]0*$", "", fold(_standard_time(text)))].append(text)
-    if alike := [text for group in spellings.values() if len(group) > 1 for text in group]:
-        warn(f"these look alike, but are taken as different {taken_as}: {listed(alike)}.")
-    if gaps := [text for text in texts if text.lower() in _LIKELY_GAPS]:
-        warn(f"the {taken_as} include {listed(gaps)}. If that means no value, say so with --na.")
 
 
 # Keys, under which different spellings of one value are equal.
@@ -474,8 +552,9 @@ def _single_precision(text: str) -> bytes | None:
     return np.float32(number).tobytes() if number and number % 1 > 0 else None
 
 
-def _standard_time(text: str) -> str:
-    """Spell equal ISO dates and times alike, a date being its midnight. Other text stays."""
+def _value(text: str) -> str:
+    """Spell alike any spaces, 1 and 1.0, and equal ISO dates and times, a date being midnight."""
+    text = re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(text.split()))
     match = _DATE_OR_TIME.fullmatch(text)
     if not match or not (match[1] or match[3]):
         return text

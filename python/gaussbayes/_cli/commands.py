@@ -112,16 +112,18 @@ def predict(arguments: Namespace) -> None:
 
 def _spare_data(path: str | None, table: TableFile) -> None:
     """Refuse to replace a file that has the input's columns, as ``-o *.csv`` would."""
-    if path and os.path.isfile(path) and len(table.header) > 1 and "prediction" not in table.types:
-        header = None
-        with suppress(UserError), open_table(path, table.options, table.header) as old:
-            # Without a header, an earlier output has its names in the first row.
-            first = old.first_rows(old.header)[:1].to_pylist() if old.is_text else []
-            header = None if first and "prediction" in first[0].values() else set(old.header)
-        if header == set(table.header):
-            raise UserError(
-                f"{path} holds data like the input. Delete it, or choose another output."
-            )
+    if not (path and os.path.isfile(path)) or len(table.header) == 1:
+        return
+    is_data = False
+    with suppress(UserError), open_table(path, table.options, table.header) as old:
+        if set(old.header) == set(table.header):
+            # With --no-header, the names of an earlier output are its first row.
+            first_row = [
+                str(column[0]) for column in old.first_rows(old.header).columns if len(column)
+            ]
+            is_data = "prediction" not in (*old.header, *first_row)
+    if is_data:
+        raise UserError(f"{path} holds data like the input. Delete it, or choose another output.")
 
 
 def _spare_arrow_from_pandas() -> None:

@@ -11,12 +11,19 @@ from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .._batches import Batch
+from .._inputs.suspects import (
+    MANY_NUMBERS,
+    advice_for_vectors,
+    identifier_reason,
+    is_missing_mark,
+    numerals_among,
+)
 from .._support import Array, element_names
 from .columns import (
     BOOLEANS,
-    MISSING,
     Cells,
     Feature,
     FeatureReader,
@@ -27,14 +34,13 @@ from .columns import (
 )
 from .console import UserError, are_numbered, counted, fold, listed, numbered, quoted, warn
 from .models import MIXED, kinds_of
-from .tables import NpyFile, TableFile, is_list, is_pipe, list_lengths, open_table
-from .text import looks_like_number
+from .tables import NpyFile, TableFile, as_list_column, is_pipe, is_text, open_table, usual_length
+from .text import FIRST_ROWS, looks_like_number
 
 _Result = TypeVar("_Result")
 
 _CELLS_FOR_KIND = 100
-_ROWS_TO_TELL_IDENTIFIERS = 100
-_DISTINCT_SHARE_OF_IDENTIFIERS = 0.95
+_LEAST_SUMMED_ROWS = 5
 _SHARE_OF_EQUAL_LISTS = 0.9  # Lists that vary more, such as tags, are no features unless named.
 _MOST_SMALL_CLASSES = 50_000  # More, with under two rows each, are identifiers.
 _MOST_SMALL_CLASSES_SO_FAR = 1_000_000  # More would fill the memory, so the rest is not awaited.
@@ -57,19 +63,19 @@ def choose_features(table: TableFile, arguments: Namespace, *, with_text: bool) 
 
     stored = list(dict.fromkeys(map(table.origin, names)))
     first = dict(zip(stored, table.first_rows(stored).columns, strict=True))
-    features, unsuited, identifiers = [], [], []
+    features, unsuited, picked = [], [], {}
     for name in names:
-        cells = Cells.of(table, name, first[table.origin(name)])
-        kind, entries = _kind(cells), table.entries([name])
-        if named.isdisjoint(entries):
-            is_list_of_numbers = kind in ("gaussian", "bernoulli") and _are_even(cells.values)
-            is_unsuited = kind is None or (kind == "categorical" and not with_text)
-            if is_unsuited or (is_list(cells.values.type) and not is_list_of_numbers):
-                unsuited.append(name)
-                continue
-            if kind == "categorical" and _are_identifiers(cells):
-                identifiers.append(name)
-                continue
+        cells, entries = Cells.of(table, name, first[table.origin(name)]), table.entries([name])
+        is_named, is_list = (
+            not named.isdisjoint(entries),
+            name not in table.types or entries != [name],
+        )
+        kind = _kind_of_lists(cells, is_named) if is_list else _kind(cells)
+        if not is_named and (kind is None or (kind == "categorical" and not with_text)):
+            unsuited.append(name)
+            continue
+        if not is_named and not is_list:
+            picked[name] = cells.values if kind == "categorical" else _plain_numbers(cells.values)
         for entry in (entry for entry in entries if entry not in left_out):
             if entry in categorical or (kind == "categorical" and with_text):
                 reader = NewCategories(entry, is_named=entry in named)
@@ -77,55 +83,68 @@ def choose_features(table: TableFile, arguments: Namespace, *, with_text: bool) 
             else:  # If it was asked for, its first cell that is no number will be reported.
                 features.append(Feature(entry, "bernoulli" if kind == "bernoulli" else "gaussian"))
 
+    for name, cells in picked.items() if len(features) > 1 else ():
+        if reason := identifier_reason(name, cells):
+            features = [feature for feature in features if feature.name != name]
+            option = "--categorical" if is_text(cells.type) else "--features"
+            warn(f"{table.name}: leaving out {quoted(name)}, which {reason}. {option} keeps it.")
     advice = "" if with_text else " --model mixed can learn from text."
+    if not features:
+        raise UserError(f"{table.name} has no columns to learn from.{advice}")
     if unsuited:
         warn(f"{table.name}: leaving out {listed(unsuited)}, not being numbers.{advice}")
-    if identifiers:
-        warn(
-            f"{table.name}: leaving out {listed(identifiers)}, with another text in nearly every "
-            "row. To keep such a column, name it in --categorical."
-        )
-    if not features:
-        raise UserError(f"{table.name} has no columns to learn from.")
     return features
 
 
 def _kind(first: Cells) -> str | None:
-    """Judge a column, or its lists, by most of the first cells, so that a bad one is reported."""
-    stored = first.values.type.value_type if is_list(first.values.type) else first.values.type
-    if pa.types.is_boolean(stored):
-        return "bernoulli"
-    if stored not in (pa.string(), pa.large_string(), pa.string_view()):
-        numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
-        return "gaussian" if any(test(stored) for test in numeric) else None
-    if not first.table.is_text:
-        return "categorical"
+    """Judge a column by most of its first cells, so that a bad one is reported as such."""
+    values = first.values
+    if (
+        pa.types.is_struct(values.type)
+        and len(values)
+        and (advice := advice_for_vectors(values[0].as_py()))
+    ):
+        raise UserError(
+            f"{first.table.name}: cannot use the cells of {quoted(first.name)}. {advice}"
+        )
+    if not is_text(values.type):
+        return _kind_of_type(values.type)
+    if not first.table.is_delimited:  # Its type is believed, unless it holds measurements.
+        numerals = numerals_among(values[:FIRST_ROWS].unique().to_pylist())
+        are_measured = len(numerals) > MANY_NUMBERS and any("." in text for text in numerals)
+        return "gaussian" if are_measured else "categorical"
     with suppress(pa.ArrowInvalid):  # Quick, for wide tables.
-        first.values[:_CELLS_FOR_KIND].cast(pa.float64())
+        values[:_CELLS_FOR_KIND].cast(pa.float64())
         return "gaussian"
-    texts = (text.strip() for text in first.values.to_pylist())
-    gaps = first.table.options.gaps
-    filled = (text.lower() for text in texts if text not in gaps and text.lower() not in MISSING)
+    texts, gaps = (text.strip() for text in values.to_pylist()), first.table.options.gaps
+    filled = (text.lower() for text in texts if text not in gaps and not is_missing_mark(text))
     cells = list(itertools.islice(filled, _CELLS_FOR_KIND))
     if cells and all(cell in BOOLEANS for cell in cells):
         return "bernoulli"
     return "gaussian" if 2 * sum(map(looks_like_number, cells)) >= len(cells) else "categorical"
 
 
-def _are_even(column: pa.Array) -> bool:
-    """Tell whether a column holds lists that nearly all have one length."""
-    lengths = list_lengths(column) if is_list(column.type) else np.zeros(1, int)
-    commonest = np.bincount(lengths[lengths > 0], minlength=1).max()
-    return bool(commonest >= _SHARE_OF_EQUAL_LISTS * len(lengths))
+def _kind_of_lists(first: Cells, is_named: bool) -> str | None:
+    lists = as_list_column(first.values)
+    kind = "gaussian" if is_text(first.values.type) else _kind_of_type(lists.type.value_type)
+    are_tags = kind == "categorical" or usual_length(lists)[1] < _SHARE_OF_EQUAL_LISTS
+    return None if are_tags and not is_named else kind
 
 
-def _are_identifiers(cells: Cells) -> bool:
-    """Tell whether nearly every row has a text of its own, from which nothing can be learned."""
-    codes, texts = cells.texts()
-    filled = int(np.array([bool(text) for text in texts])[codes].sum())
-    distinct = len(set(texts) - {""})
-    return (
-        filled >= _ROWS_TO_TELL_IDENTIFIERS and distinct >= _DISTINCT_SHARE_OF_IDENTIFIERS * filled
+def _kind_of_type(stored: pa.DataType) -> str | None:
+    numeric = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null
+    if any(test(stored) for test in numeric):
+        return "gaussian"
+    return "bernoulli" if stored == pa.bool_() else "categorical" if is_text(stored) else None
+
+
+def _plain_numbers(values: pa.Array) -> pa.Array:
+    """Return the cells that are whole numbers, if nearly all are. Only those can count rows."""
+    if not is_text(values.type):
+        return values.cast(pa.float64()) if pa.types.is_decimal(values.type) else values
+    whole = values.filter(pc.match_substring_regex(values, r"^\s*-?\d+(\.0*)?\s*$"))
+    return pc.utf8_trim_whitespace(whole if len(whole) > 0.9 * len(values) else whole[:0]).cast(
+        "f8"
     )
 
 
@@ -157,7 +176,7 @@ def match_features(
     if is_named and set(names) <= set(table.header):
         choices.append(names)
     matches = {tuple(choice) for choice in choices if len(choice) == len(names)}
-    may_lack_header = table.is_text and table.options.header_line is None
+    may_lack_header = table.is_delimited and table.options.header_line is None
     if len(matches) != 1:
         raise UserError(
             f"{table.name} has {counted(len(columns), 'column')} and the model takes {len(names)}, "
@@ -188,14 +207,12 @@ def _whole_lists(table: TableFile, sources: list[str], ignored: Collection[str] 
 def _check_header(table: TableFile, features: Sequence[Feature], names: Sequence[str]) -> None:
     """Do not lose a first row of data by taking it for names that nothing has confirmed."""
     values = [name for name, feature in zip(names, features, strict=True) if feature.fits(name)]
-    problem = (
-        f"{table.name}: the first row looks like data, not column names ({listed(values, 3)}). "
-        "Use --no-header if it is data, or --header-line if they are names."
-    )
-    if 2 * len(values) >= len(names):
-        raise UserError(problem)
-    if values:
-        warn(problem)
+    # A word is no number, but it may be a category that the model has not seen.
+    if values or all(feature.kind == "categorical" for feature in features):
+        raise UserError(
+            f"{table.name}: the first row ({listed(values or names, 3)}) may be data, not names. "
+            "Use --no-header if it is data, or --header-line if they are names."
+        )
 
 
 # Labelled rows.
@@ -226,7 +243,7 @@ class TrainingFiles:
         self._target = [] if arguments.target is None else [arguments.target]
         self._policy = arguments.missing or dict(arguments.settings).get("missing")
         self._can_reread = not any(map(is_pipe, set(arguments.files) - copies.keys()))
-        self._as_text = arguments.text_labels
+        self._as_text = False
         self.labels = self._new_labels(self._as_text)
 
     def feed(self, consume: Callable[[Iterator[Batch]], _Result]) -> _Result:
@@ -262,7 +279,8 @@ class TrainingFiles:
                 yield Batch(X, labels.classes[codes])
 
     def _new_labels(self, as_text: bool) -> LabelReader:
-        return LabelReader(as_text=as_text, allow_missing=self._policy in ("marginalize", "em"))
+        allow_missing, verbatim = self._policy in ("marginalize", "em"), self._arguments.text_labels
+        return LabelReader(as_text=as_text, verbatim=verbatim, allow_missing=allow_missing)
 
     def _coded(self, labels: LabelReader) -> Iterator[tuple[pa.Table, Array]]:
         arguments = self._arguments
@@ -272,25 +290,31 @@ class TrainingFiles:
                 opened = open_table(path, arguments, names + self._target, self._copies.get(path))
                 table = resources.enter_context(opened)
                 apart = labels_path and resources.enter_context(open_table(labels_path, arguments))
-                for X, cells in self._read(table, apart):
+                for X, cells in self._read(table, apart, labels):
                     codes = labels.read(cells)
                     _refuse_identifiers(labels, _MOST_SMALL_CLASSES_SO_FAR)
                     yield X, codes
         _refuse_identifiers(labels, _MOST_SMALL_CLASSES)
+        labels.refuse_mistakes()
         if not labels.counts.any():
             raise UserError(f"no rows with a label in {', '.join(arguments.files)}.")
 
-    def _read(self, table: TableFile, apart: TableFile | None) -> Iterator[tuple[pa.Table, Cells]]:
+    def _read(
+        self, table: TableFile, apart: TableFile | None, labels: LabelReader
+    ) -> Iterator[tuple[pa.Table, Cells]]:
         """Yield one file's features and labels. These may lie ``apart``."""
         if apart and not (isinstance(apart, NpyFile) and len(apart.header) == 1):
             raise UserError(f"--labels: {apart.name} is not a .npy file of one column.")
         target, done = table.find(self._target), 0
-        reader = self._reader(table)
+        reader, totals = self._reader(table), _Totals(labels)
+        table.keeps_empty_rows = apart is not None
         with closing(table.batches([*reader.sources, *target])) as batches:
             for batch in batches:
                 rows, done = slice(done, done + len(batch)), done + len(batch)
                 if not isinstance(apart, NpyFile):
-                    yield reader.read(batch), Cells.of(table, target[0], batch[target[0]])
+                    yield totals.without(
+                        reader.read(batch), Cells.of(table, target[0], batch[target[0]])
+                    )
                 elif done <= apart.n_rows:
                     column, apart.place = apart.rows(rows, apart.header)
                     yield reader.read(batch), Cells.of(apart, apart.header[0], column[0])
@@ -324,6 +348,34 @@ class TrainingFiles:
         """Whether the features are all the columns of a file that does not name them."""
         names = [feature.name for feature in self.features]
         return bool(self._arguments.labels) and names == numbered(len(names))
+
+
+class _Totals:
+    """Sums a file's columns, to know a last row of totals or of means in any language."""
+
+    def __init__(self, labels: LabelReader) -> None:
+        self._labels, self._sums, self._n_rows = labels, np.zeros(1), 0
+
+    def without(self, X: pa.Table, cells: Cells) -> tuple[pa.Table, Cells]:
+        """Return a batch and its labels, less a last row that sums up those above it."""
+        numbers = [column.to_numpy() for column in X.columns if not is_text(column.type)]
+        with np.errstate(all="ignore"):
+            sums = np.array([vector.sum(dtype=float) for vector in numbers])
+            for j in np.flatnonzero(np.isnan(sums)):
+                sums[j] = np.nansum(numbers[j], dtype=float)
+            self._sums, self._n_rows = self._sums + sums, self._n_rows + len(X)
+            last = np.array([vector[-1] for vector in numbers], float)
+            is_filled, above = np.abs(last) > 0, self._sums - last
+            agree = np.isclose(last, [above, above / (self._n_rows - 1)], rtol=1e-3, atol=0)
+        if (
+            self._n_rows > _LEAST_SUMMED_ROWS
+            and 2 * (agree & is_filled).sum(1).max() > is_filled.sum()
+        ):
+            codes, texts = cells.texts()
+            if not self._labels.has_seen(texts[codes[-1]]) and codes[-1] not in codes[:-1]:
+                warn(f"{cells.table.place(len(X) - 1)}: leaving out a row that sums up the others.")
+                return X[:-1], cells._replace(values=cells.values[:-1])
+        return X, cells
 
 
 def usable(estimator: Any, batch: Batch) -> Batch:

@@ -87,9 +87,10 @@ def save_fitted(
 
 def kinds_of(model: Any) -> list[tuple[str, Array | None]]:
     """Return the kind of each of a model's features, and its categories if it has any."""
-    if (core := model_of(model)).estimator == "MixedNB":
-        return list(core.statistics.columns())
-    return [("gaussian", None)] * model.n_features_in_
+    if (core := model_of(model)).estimator != "MixedNB":
+        return [("gaussian", None)] * model.n_features_in_
+    columns = zip(core.statistics.columns(), core.statistics.observed, strict=True)
+    return [column if is_observed else ("ignored", None) for column, is_observed in columns]
 
 
 def with_schema(model: Any, **changes: Any) -> TrainedModel:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bz2
 import gzip
+import importlib
 import io
 import itertools
 import lzma
@@ -18,16 +19,19 @@ import zlib
 from argparse import Namespace
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.lib import format as npy
 
+from .._inputs.lists import is_arrow_list
+from .._inputs.suspects import MISSING_MARKS, identifier_reason
 from .._support import cached, column_of, element_names, spans, writing_to
 from ..arrow import to_array
 from .console import (
@@ -40,7 +44,7 @@ from .console import (
     quoted,
     with_progress,
 )
-from .text import FIRST_ROWS, DelimitedText, Place
+from .text import DelimitedText, Place
 
 _BATCH_BYTES = 16 << 20
 _MOST_BATCH_ROWS = 1 << 17
@@ -48,8 +52,7 @@ _BUFFER_BYTES = 64 << 10
 _PROBED_ROWS = 256
 _MOST_NPY_HEADER_BYTES = 16 << 20
 _NO_TYPE = pa.struct([])  # Of a NumPy field that Arrow cannot hold, and that nobody may ask for.
-# No name, or one that pandas or Dask has made up for an index.
-_INDEX_NAME = re.compile(r"|__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)*")
+_LIST_AS_TEXT = re.compile(r"\s*\[\s*[-+]?(\.?\d|nan)[-+.,\deEnaif\s]*\]\s*")
 
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -60,7 +63,6 @@ _OTHER_FORMATS = {
     rb"PK\x03\x04": "a zip archive, such as an .xlsx workbook or an .npz file",
     rb"\xd0\xcf\x11\xe0": "an .xls workbook",
     rb"\x28\xb5\x2f\xfd": "compressed with Zstandard",
-    rb"ARROW1|FEA1|\xff{4}..\0\0": "an Arrow or Feather file",
     rb"\x89HDF|CDF[\1\2]": "an HDF5 or NetCDF file",
     rb"II[*+]\0|MM\0[*+]": "a TIFF, which has to be a file on disk, without tables beside it",
     rb"SQLite format 3": "an SQLite database",
@@ -95,6 +97,8 @@ def open_table(
             yield _ParquetFiles(source.name, options, {source.name: {}}, source.on_disk())
         elif source.head.startswith(b"\x93NUMPY"):
             yield NpyFile(source, options)
+        elif re.match(rb"ARROW1\0\0|FEA1|\xff{4}(?s:..)\0\0", source.head):
+            yield _FeatherFile(source, options)
         else:
             yield _TextFile(source, options, expected)
 
@@ -174,11 +178,13 @@ class TableFile:
     """An open table. A column ``v`` of lists also offers its entries, as ``v[0]`` and so on."""
 
     #: Whether the format stores no types, so that a column of text may well hold numbers.
-    is_text = False
+    is_delimited = False
     #: Whether the format makes a decimal comma unlikely.
     expects_point = True
     #: The number of rows, if the format tells it.
     n_rows: int | None = None
+    #: Whether a row of text with every cell empty is a row, as when others are matched to it.
+    keeps_empty_rows = True
     #: Places the rows of the batch that was yielded last.
     place: Place
 
@@ -189,7 +195,9 @@ class TableFile:
         self.types: dict[str, pa.DataType] = dict(zip(schema.names, schema.types, strict=True))
         #: The columns that may be features without being asked for: all but an index.
         self.data_columns = [
-            name for name in self.header if name not in index and not _INDEX_NAME.fullmatch(name)
+            name
+            for name in self.header
+            if name and name not in index and not identifier_reason(name, np.zeros(0))
         ]
 
     def _read(self, names: list[str]) -> _Batches:
@@ -202,7 +210,7 @@ class TableFile:
         """Return the start of some stored columns, by which to judge them."""
         for batch, _ in self._read(list(names)) if names else ():
             if len(batch):
-                return batch[:FIRST_ROWS]
+                return batch
         return pa.record_batch([pa.array([], self.types[name]) for name in names], names=names)
 
     def batches(
@@ -230,7 +238,7 @@ class TableFile:
         offered, advice = self.header, ""
         if any(name not in self.types and column_of(name) != name for name in names):
             offered = [*offered, *itertools.chain(*self._lists.values())]
-        if self.is_text:
+        if self.is_delimited:
             option = "--no-header" if are_numbered(names) else "--header-line"
             advice = f" If they were misread, use --delimiter or {option}."
         if "__index_level_0__" in self.types and "" not in self.types:
@@ -248,25 +256,54 @@ class TableFile:
     @cached
     def _lists(self) -> dict[str, list[str]]:
         """The entries of each column of lists. Their length is the commonest in the first rows."""
-        first, lists = self.first_rows([n for n in self.types if is_list(self.types[n])]), {}
-        for name, column in zip(first.schema.names, first.columns, strict=True):
-            lengths = list_lengths(column)
-            usual = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
-            entries = element_names(name, getattr(column.type, "list_size", usual))
+        names = [name for name, stored in self.types.items() if _is_list(stored) or is_text(stored)]
+        lists = {}
+        for name, column in zip(names, self.first_rows(names).columns, strict=True):
+            if is_text(column.type):
+                filled = (cell for cell in map(pa.Scalar.as_py, column[:_PROBED_ROWS]) if cell)
+                if not _LIST_AS_TEXT.fullmatch(next(filled, "")):
+                    continue
+            column = as_list_column(column)
+            entries = element_names(
+                name, getattr(column.type, "list_size", usual_length(column)[0])
+            )
             if entries and self.types.keys().isdisjoint(entries):
                 lists[name] = entries
         return lists
 
 
-def is_list(stored: pa.DataType) -> bool:
-    """Tell whether a type is one of lists of plain values."""
-    is_any_list = pa.types.is_nested(stored) and hasattr(stored, "value_type")
-    return is_any_list and not pa.types.is_nested(stored.value_type)
+def is_text(stored: pa.DataType) -> bool:
+    """Tell whether this is any of Arrow's types of text."""
+    return stored in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def list_lengths(lists: pa.Array) -> np.ndarray:
-    """Return the length of each list, which is -1 for a null."""
-    return lists.value_lengths().fill_null(-1).to_numpy()
+def _is_list(stored: pa.DataType) -> bool:
+    stored = getattr(stored, "storage_type", stored)
+    return is_arrow_list(stored) and not pa.types.is_nested(stored.value_type)
+
+
+def as_list_column(column: pa.Array) -> pa.Array:
+    """Return tensors, and texts such as ``[0.1, 0.2]`` or ``[0.1 0.2]``, as plain lists."""
+    if not is_text(column.type):
+        return getattr(column, "storage", column)
+    text = pc.replace_substring(column.cast(pa.large_string()), ",", " ")
+    text = pc.ascii_lower(pc.ascii_trim(text, "[] \t\r\n"))
+    is_gap = pc.is_in(text, pa.array(MISSING_MARKS, text.type))
+    lists = pc.ascii_split_whitespace(pc.if_else(is_gap, None, text))
+    with suppress(pa.ArrowInvalid):  # Otherwise the reader of numbers will name the bad entry.
+        return lists.cast(pa.list_(pa.float64()))
+    return lists
+
+
+def usual_length(lists: pa.Array) -> tuple[int, float]:
+    """Return the commonest length of some lists, and its share. ``[nan]`` may stand for a gap."""
+    counts = np.bincount(lists.value_lengths().fill_null(0).to_numpy(), minlength=2)
+    counts[: 2 if counts[2:].any() else 1] = 0
+    return int(counts.argmax()), counts.max() / max(counts.sum(), 1)
+
+
+def _stored_index(schema: pa.Schema) -> list[Any]:
+    return list((schema.pandas_metadata or {}).get("index_columns", []))
 
 
 def _batch_rows(row_bytes: int, columns: int) -> int:
@@ -286,7 +323,7 @@ def _reporting_damage(name: str, expected: str) -> Iterator[None]:
 
 
 class _TextFile(TableFile):
-    is_text = True
+    is_delimited = True
 
     def __init__(self, source: ByteSource, options: Namespace, expected: Collection[str]) -> None:
         head = source.head.removeprefix(BOM_UTF8)
@@ -294,7 +331,9 @@ class _TextFile(TableFile):
         if not (options.header_line or options.delimiter) or b"\0" in head:
             for signature, description in _OTHER_FORMATS.items():
                 if re.match(signature, head):
-                    raise UserError(f"{source.name} is {description}. Give CSV, Parquet or .npy.")
+                    raise UserError(
+                        f"{source.name} is {description}. Give CSV, Parquet, Feather or .npy."
+                    )
         self._source = source
         self._text = text = DelimitedText(source.read, source.name, options, expected)
         schema = pa.schema([(name, pa.string()) for name in text.header])
@@ -305,7 +344,7 @@ class _TextFile(TableFile):
         return self._text.first_rows(names)
 
     def _read(self, names: list[str]) -> _Batches:
-        return self._text.read(names)
+        return self._text.read(names, keep_empty=self.keeps_empty_rows)
 
     def _progress(self, rows_read: int) -> float | None:
         return self._source.progress()
@@ -334,7 +373,7 @@ class _ParquetFiles(TableFile):
                 self.n_rows += part.metadata.num_rows
                 if (schema := part.schema_arrow) not in schemas[-1:]:
                     schemas.append(schema)
-                    index += (schema.pandas_metadata or {}).get("index_columns", [])
+                    index += _stored_index(schema)
         if len(schemas) > 1:
             with _reporting_damage(name, "Parquet"):
                 schema = pa.unify_schemas(schemas, promote_options="permissive")
@@ -419,6 +458,36 @@ def _partitions(
         else:
             cell = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
             yield from _partitions(path, {**keys, unquote(key): cell} if is_partition else keys)
+
+
+class _FeatherFile(TableFile):
+    """Arrow's own file or stream, read in the batches that it was written in."""
+
+    def __init__(self, source: ByteSource, options: Namespace) -> None:
+        self._file, self._head, self.name = source.on_disk(), source.head, source.name
+        with _reporting_damage(self.name, "Feather"):
+            schema = self._open()[0]
+        super().__init__(self.name, options, schema, _stored_index(schema))
+
+    def _open(self) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
+        self._file.seek(0)
+        if self._head.startswith(b"ARROW1"):
+            file = pa.ipc.open_file(self._file)
+            return file.schema, map(file.get_batch, range(file.num_record_batches))
+        if self._head.startswith(b"FEA1"):  # The first version has no batches.
+            table = importlib.import_module("pyarrow.feather").read_table(self._file)
+            return table.schema, table.to_batches()
+        stream = pa.ipc.open_stream(self._file)
+        return stream.schema, stream
+
+    def _read(self, names: list[str]) -> _Batches:
+        done = 0
+        with _reporting_damage(self.name, "Feather"):
+            for batch in self._open()[1]:
+                size = _batch_rows(batch.nbytes // max(len(batch), 1) + 1, len(names))
+                for rows in spans(len(batch), size):
+                    yield batch.select(names)[rows], _rows_from(done + rows.start, self.name)
+                done += len(batch)
 
 
 class NpyFile(TableFile):

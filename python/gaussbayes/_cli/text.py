@@ -23,7 +23,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from .console import UserError, batch_bytes, counted, fold, map_ahead, numbered, quoted, warn
+from .console import UserError, batch_bytes, counted, fold, map_ahead, numbered, quoted
 
 #: Names the file and line of a batch's row. It may be slow: it serves error messages.
 Place = Callable[[int], str]
@@ -183,19 +183,24 @@ class DelimitedText:
         """Return the start of some columns, without reading on."""
         return self._batch(self._first_rows, names)
 
-    def read(self, names: Sequence[str]) -> Iterator[tuple[pa.RecordBatch, Place]]:
-        """Yield some columns of the rows that are not blank."""
+    def read(
+        self, names: Sequence[str], *, keep_empty: bool
+    ) -> Iterator[tuple[pa.RecordBatch, Place]]:
+        """Yield some columns. Rows with every cell empty are kept on request, except at the end."""
 
         def parse(block: _Block) -> tuple[_Block, pa.RecordBatch, int]:
-            batch = self._parse_quickly(block, names)
-            return (block, *self._parse(block, names)) if batch is None else (block, batch, 0)
+            if (batch := self._parse_quickly(block, names)) is not None:
+                return block, batch, len(batch)
+            return block, *self._parse(block, names, keep_empty)
 
-        empty_rows = 0
-        for block, batch, skipped in map_ahead(parse, self._blocks(), parallel=True):
-            empty_rows += skipped
-            yield batch, partial(self._place, block)
-        if empty_rows:
-            warn(f"{self._name}: skipped {counted(empty_rows, 'row')} with every cell empty.")
+        held: list[tuple[pa.RecordBatch, Place]] = []  # Empty rows, which may be the last.
+        for block, batch, end in map_ahead(parse, self._blocks(), parallel=True):
+            if end:
+                yield from held
+                yield batch[:end], partial(self._place, block, keep_empty, 0)
+                held.clear()
+            if end < len(batch):
+                held.append((batch[end:], partial(self._place, block, keep_empty, end)))
 
     # From bytes to blocks.
 
@@ -205,7 +210,9 @@ class DelimitedText:
         marked = (name for name, marks in _BYTE_ORDER_MARKS.items() if chunk.startswith(marks))
         encoding = next(marked, encoding)
         if encoding is None and b"\0" in chunk[:1024]:
-            raise UserError(f"{self._name} is not UTF-8 text, Parquet or .npy. {_ENCODING_ADVICE}")
+            raise UserError(
+                f"{self._name} is not UTF-8 text, Parquet, Feather or .npy. {_ENCODING_ADVICE}"
+            )
         decoder = codecs.getincrementaldecoder(encoding := encoding or "utf-8")()
         try:
             while chunk:
@@ -293,34 +300,36 @@ class DelimitedText:
                 return pa.record_batch(columns, names=names)
         return None
 
-    def _parse(self, block: _Block, names: Sequence[str]) -> tuple[pa.RecordBatch, int]:
-        """Parse a block row by row. Also count the blank rows that have the table's shape."""
+    def _parse(
+        self, block: _Block, names: Sequence[str], keep_empty: bool
+    ) -> tuple[pa.RecordBatch, int]:
+        """Parse a block row by row. Also count the rows up to the last that is not empty."""
         width, named = len(self.header), _Record(0, 0, self.header).span
-        rows, pieces, empty_rows = [], [], 0
-        for record in self._records(block):
-            fields = record.fields
-            if not (span := record.span):
-                empty_rows += len(fields) > 1 or fields == [""] or width == 1
-            elif len(fields) < named or span > width:
-                raise UserError(
-                    f"{self._name}, line {record.first_line}: expected {counted(width, 'field')} "
-                    f"separated by {self.delimiter!r} but found {len(fields)}, in "
-                    f"{quoted(self.delimiter.join(fields))}. If the layout was misread, use "
-                    "--delimiter or --header-line."
-                )
-            else:
-                rows.append(fields)
+        rows, pieces, end = [], [], 0
+        for count, record in enumerate(self._rows(block, keep_empty), 1):
+            if span := record.span:
+                end, fields = count, record.fields
+                if len(fields) < named or span > width:
+                    raise UserError(
+                        f"{self._name}, line {record.first_line}: expected "
+                        f"{counted(width, 'field')} separated by {self.delimiter!r} but found "
+                        f"{len(fields)}, in {quoted(self.delimiter.join(fields))}. If the layout "
+                        "was misread, use --delimiter or --header-line."
+                    )
+            rows.append(record.fields)
             if len(rows) == _ROWS_AS_OBJECTS:
                 pieces.append(self._batch(rows, names))
                 rows = []
         columns = zip(*(each.columns for each in [*pieces, self._batch(rows, names)]), strict=True)
-        return pa.record_batch(list(map(pa.concat_arrays, columns)), names=names), empty_rows
+        return pa.record_batch(list(map(pa.concat_arrays, columns)), names=names), end
 
-    def _records(self, block: _Block) -> Iterator[_Record]:
-        line = block.first_line
+    def _rows(self, block: _Block, keep_empty: bool) -> Iterator[_Record]:
+        """Yield the records that are rows. A blank line is one only in a table of one column."""
+        line, is_narrow = block.first_line, len(self.header) == 1
         try:
             for record in self._dialect.records(block.data, line, strict=True):
-                yield record
+                if record.span or (keep_empty and (len(record.fields) > 1 or is_narrow)):
+                    yield record
                 line = record.last_line + 1
         except csv.Error as error:
             raise UserError(
@@ -333,9 +342,9 @@ class DelimitedText:
         columns = ([row[k] for row in rows] for k in map(self._positions.__getitem__, names))
         return pa.record_batch([pa.array(cells, pa.string()) for cells in columns], names=names)
 
-    def _place(self, block: _Block, row: int) -> str:
-        lines = (record.first_line for record in self._records(block) if record.span)
-        return f"{self._name}, line {next(itertools.islice(lines, row, None))}"
+    def _place(self, block: _Block, keep_empty: bool, start: int, row: int) -> str:
+        record = next(itertools.islice(self._rows(block, keep_empty), start + row, None))
+        return f"{self._name}, line {record.first_line}"
 
 
 # Lines, which end in LF, CRLF or CR.
@@ -387,7 +396,7 @@ def _find_header(
         raise UserError(f"{name} is empty{f' from line {line} on' if options.header_line else ''}.")
     _, header, delimiter = max(candidates, key=lambda candidate: candidate[0])
     is_padded = header.span > 1 and all(field[:1] in " " for field in header.fields[1:])
-    return _Dialect(delimiter, is_padded), header.first_line
+    return _Dialect(delimiter, is_padded), line if options.header_line == 0 else header.first_line
 
 
 def _names_found(record: _Record, known: set[str]) -> int:
@@ -429,7 +438,11 @@ def _names(header: _Record, rows: list[_Record], delimiter: str) -> list[str]:
         # R gives no header to its row names, which are distinct and are no measurements.
         firsts = {row.fields[0].strip() for row in rows}
         fractions = sum(bool(re.fullmatch(r"-?\d*\.\d+", first)) for first in firsts)
-        if len(firsts) == len(rows) > 2 * fractions and any(row.span > len(names) for row in rows):
+        # Others give none to a class that stands before the numbers.
+        is_numeric = [looks_like_number(field.strip()) for field in rows[0].fields]
+        are_names = len(firsts) == len(rows) > 2 * fractions
+        are_classes = not any(map(looks_like_number, firsts)) and all(is_numeric[1:])
+        if (are_names or are_classes) and any(row.span > len(names) for row in rows):
             return [*numbered(1), *names]
     return names
 
