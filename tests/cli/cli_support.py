@@ -23,6 +23,10 @@ class Outcome:
     err: str
 
     @property
+    def warnings(self):
+        return [line for line in self.err.splitlines() if line.startswith("gaussbayes: warning:")]
+
+    @property
     def rows(self):
         return list(csv.reader(io.StringIO(self.out, newline="")))
 

@@ -15,5 +15,8 @@ def test_auto_saves_the_model_that_the_search_chooses_and_shows_its_progress(tmp
     assert search.fit(X, frame["kind"]).best_params_.items() <= model.get_params().items()
     assert_allclose(model.predict_proba(X), search.predict_proba(X), atol=1e-6)
     assert "Fold 3 of 3" in outcome.err
-    assert f"Saved {type(model).__name__}(" in outcome.err
+    assert f"Chose and calibrated {type(model).__name__}(" in outcome.err
+    results = search.cv_results_
+    accuracy = results["mean_test_score"][list(results["outcome"]).index("chosen")]
+    assert f"Cross-validated accuracy: {accuracy:.4f}" in outcome.err
     assert "Fold" not in succeed(*fit, "--set", "verbose=false", "--set", "n_components=1").err

@@ -45,19 +45,35 @@ def assert_fitted_as(reference, rows):
 
 def test_categories_that_the_model_lacks_are_counted(path):
     MixedNB().fit(X, Y).save("model")
-    assert succeed("predict", "model", saved(X, path)).err == ""
+    assert succeed("predict", "model", saved(X, path)).warnings == []
     rows = X.copy()
-    rows.loc[[3, 8, 299], "colour"] = [None, "RED", "green"]
+    rows.loc[[3, 8, 299], "colour"] = [None, "pink", "green"]
     message = succeed("predict", "model", saved(rows, path)).err
-    assert re.search(r"(line 10|row 9), column 4 \('colour'\): 'RED' is not a .* 2 rows", message)
+    assert re.search(r"(line 10|row 9), column 4 \('colour'\): 'pink' is not a .* 2 rows", message)
 
 
-def test_doubtful_categories_and_labels_are_pointed_out(path):
-    frame = FRAME.assign(colour=[*X["colour"][:-2], "Red.", "NA"], kind=[*Y[:-2], "n/a", "n/a"])
-    messages = succeed(*FIT_MIXED, saved(frame, path)).err
-    assert "different categories of 'colour': 'red', 'Red.'" in messages
-    assert "categories of 'colour' include 'NA'" in messages
-    assert "classes include 'n/a'" in messages
+def test_spellings_of_a_category_are_one_unless_the_column_is_named(path):
+    colours = [*X["colour"][:200], *(X["colour"][200:].str.title() + ".")]
+    assert "are one category" in succeed(*FIT_MIXED, saved(FRAME.assign(colour=colours), path)).err
+    assert_fitted_as(reference := MixedNB().fit(X, Y), X)
+    outcome = succeed("predict", "fitted", path)
+    assert (outcome.column("prediction"), outcome.warnings) == (list(reference.predict(X)), [])
+    succeed(*FIT_MIXED, path, "--categorical", "colour")
+    assert len(gaussbayes.load("fitted").categories_[-1]) == 4
+
+
+def test_a_column_in_which_nothing_matches_is_refused(path, tmp_path):
+    MixedNB().fit(X, Y).save("model")
+    saved(X.assign(colour=X["colour"].str[0]), path)
+    assert re.search("'colour'.*nor is any other", refusal("predict", "model", path, "-o", "out"))
+    assert not (tmp_path / "out").exists()
+    succeed("predict", "model", path, "--na", "r", "b")
+
+
+def test_a_column_that_was_empty_in_training_is_ignored(path):
+    succeed(*FIT_MIXED, saved(FRAME.assign(remark=np.nan), path))
+    outcome = succeed("predict", "fitted", saved(X.assign(remark="damp"), path))
+    assert outcome.column("prediction") == list(MixedNB().fit(X, Y).predict(X))
 
 
 def test_named_gaps_are_missing_but_are_kept_as_written(path):
@@ -205,7 +221,7 @@ def test_equal_categories_match_in_any_type(name):
         MixedNB("categorical").fit(pd.read_parquet(path)[["code"]], ["a", "b"]).save("model")
         for model, other in itertools.product(["fitted", "model"], paths):
             outcome = succeed("predict", model, other)
-            assert (outcome.column("prediction"), outcome.err) == (["a", "b"], "")
+            assert (outcome.column("prediction"), outcome.warnings) == (["a", "b"], [])
     succeed(*FIT_MIXED, *paths, "--categorical", "code")
     # In 1/3, the two precisions differ.
     assert len(gaussbayes.load("fitted").categories_[0]) == 2 + (name == "fractions")

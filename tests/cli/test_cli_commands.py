@@ -107,7 +107,7 @@ def test_fit_and_predict_on_bare_arrays():
 
 
 @pytest.mark.parametrize(
-    "labels", [["007", "7", "07"], ["1.0", "1.50", "2"], ["NA", "null", "True"], [-1, 2, 10]]
+    "labels", [["007", "7", "07"], ["1.0", "1.50", "2"], ["a", "A", "True"], [-1, 2, 10]]
 )
 def test_labels_stay_as_written(tmp_path, labels):
     frame = FRAME.assign(kind=np.array(labels)[Y.factorize()[0]])
@@ -134,11 +134,66 @@ def test_text_label_after_many_integers(tmp_path):
         assert_same_posteriors(fit("-", *TARGET, "--text-labels"), reference)
 
 
-def test_invisible_differences_in_labels_vanish_and_visible_ones_are_pointed_out(tmp_path):
-    frame = FRAME.assign(kind=[" iris ", "rose\u0301", "Lily", *Y[3:]])
-    messages = succeed("fit", saved(frame, tmp_path / "a.csv"), *TARGET, "-o", "fitted").err
-    assert list(gaussbayes.load("fitted").classes_) == ["Lily", "iris", "lily", "rosé"]
-    assert re.search("look alike.*'Lily', 'lily'", messages)
+@pytest.mark.parametrize(
+    ("label", "other"),
+    [
+        ("iris", " iris "),
+        ("rosé", "rose\u0301"),
+        ("red oak", "red\u00a0 oak"),
+        (1, "1.0"),
+        ("2020-01-01", "2020-01-01 00:00:00"),
+    ],
+)
+def test_equal_labels_are_one_class(tmp_path, label, other):
+    labels = [label, 2] * 100 + [other, 2] * 50
+    model = fit(saved(FRAME.assign(kind=labels), tmp_path / "a.csv"), *TARGET)
+    assert dict(zip(model.classes_, model.class_count_, strict=True))[label] == 150
+
+
+@pytest.mark.parametrize("other", ["Lily", "lily.", "NA", "?", "Total"])
+def test_a_doubtful_label_is_refused_with_ways_on_that_work(tmp_path, expected, other):
+    path = saved(pd.concat([FRAME[:1].assign(kind=other), FRAME]), tmp_path / "a.csv")
+    assert re.search(
+        f"{re.escape(repr(other))}.*--text-labels", refusal("fit", path, *TARGET, "-o", "m")
+    )
+    assert other in fit(path, *TARGET, "--text-labels").classes_
+    assert_same_posteriors(fit(path, *TARGET, "--na", other, "--missing", "marginalize"), expected)
+
+
+@pytest.mark.parametrize(("label", "summary"), [("Yhteensä", "sum"), ("", "sum"), ("Ka.", "mean")])
+def test_a_last_row_that_sums_up_is_left_out(tmp_path, expected, label, summary):
+    last = X.agg([summary]).round(5).assign(kind=label)
+    path = saved(pd.concat([FRAME, last]), tmp_path / "a.csv")
+    assert "line 302: leaving out a row" in succeed("fit", path, *TARGET, "-o", "fitted").err
+    assert_same_posteriors(gaussbayes.load("fitted"), expected)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_a_column_that_counts_the_rows_is_a_feature_only_if_named(tmp_path, expected, suffix):
+    path = saved(FRAME.sort_values("kind").assign(id=range(1, 301)), tmp_path / f"a{suffix}")
+    assert "leaving out 'id'" in succeed("fit", path, "--target", "kind", "-o", "fitted").err
+    assert_same_posteriors(gaussbayes.load("fitted"), expected)
+    assert fit(path, "--target", "kind", "--features", "id", "width").n_features_in_ == 2
+
+
+def test_empty_rows_change_no_fit_and_shift_no_prediction(tmp_path, expected):
+    holed = FRAME.set_index(FRAME.index * 2).reindex(range(599))
+    assert_same_posteriors(fit(path := saved(holed, tmp_path / "a.csv"), *TARGET), expected)
+    assert "line 3: the row is empty" in refusal("predict", "model", path)
+    outcome = succeed("predict", "model", path, "--missing", "marginalize")
+    assert outcome.column("prediction")[::2] == list(expected.predict(X))
+
+
+def test_measurements_that_a_gap_turned_into_text_are_numbers(tmp_path):
+    path = saved(FRAME.assign(width=["?", *map(str, X["width"][1:])]), tmp_path / "a.parquet")
+    reference = GaussianBayesClassifier().fit(X[1:], Y[1:])
+    assert_same_posteriors(fit(path, *TARGET, "--missing", "marginalize"), reference)
+
+
+@pytest.mark.parametrize("value", ["-3.4e38", "-inf", "-9999"])
+def test_any_negative_number_may_stand_for_a_gap(tmp_path, value):
+    path = saved(FRAME.assign(width=[float(value), *X["width"][1:]]), tmp_path / "a.parquet")
+    assert fit(path, *TARGET, "--na", value, "--missing", "marginalize").class_count_.sum() == 299
 
 
 def test_columns_of_text_are_left_out_aloud(tmp_path, expected):
@@ -156,7 +211,7 @@ def test_predict_matches_columns_by_name_and_keeps_row_order(tmp_path, expected,
     assert outcome.column("prediction") == list(expected.predict(X))
     probabilities = np.array([row[2:] for row in outcome.rows[1:]], dtype=float)
     np.testing.assert_allclose(probabilities, expected.predict_proba(X), atol=1e-12)
-    assert outcome.err == ""
+    assert outcome.warnings == []
 
 
 def test_many_probabilities_are_written_in_pieces(data, expected, monkeypatch):
@@ -226,8 +281,11 @@ def test_first_row_of_text_is_not_lost_as_a_header(tmp_path, columns):
     new = saved(frame[columns], tmp_path / "new.csv", header=False)
     assert "--no-header" in refusal("predict", "fitted", new)
     assert succeed("predict", "fitted", new, "--no-header").column("prediction") == list(Y)
-    outcome = succeed("predict", "fitted", saved(frame[columns].add_prefix("the "), new))
-    assert (outcome.column("prediction"), outcome.err) == (list(Y), "")
+    saved(frame[columns].add_prefix("the "), new)
+    if columns == ["a", "b"]:  # Any word might be a new category.
+        assert "--header-line" in refusal("predict", "fitted", new)
+    outcome = succeed("predict", "fitted", new, *["--header-line", 1] * (columns == ["a", "b"]))
+    assert (outcome.column("prediction"), outcome.warnings) == (list(Y), [])
 
 
 @pytest.mark.parametrize(

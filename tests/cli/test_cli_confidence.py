@@ -47,7 +47,7 @@ def test_reject_follows_the_calibration_and_says_if_there_is_none(tmp_path):
     paths = files(tmp_path, model.calibrate(X[300:], y[300:]))
     outcome = succeed("predict", *paths, "--reject", 0.1, "--confidence")
     expected = model.classify(X, 0.1)
-    assert (outcome.rows[0], outcome.err) == (["prediction", "confidence", "accepted"], "")
+    assert (outcome.rows[0], outcome.warnings) == (["prediction", "confidence", "accepted"], [])
     assert outcome.column("accepted") == [str(flag).lower() for flag in expected.accepted]
     np.testing.assert_allclose(np.array(outcome.column("confidence"), float), expected.probability)
     with small_batches():

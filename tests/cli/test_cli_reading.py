@@ -72,6 +72,7 @@ SAME_TABLE = {
     "cr": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n  \n"),
+    "empty rows at the end": CLEAN + ",,\n,,\n",
     "header spelling": CLEAN.replace("city,x,y", "City , X,Y "),
     "title": "Rainfall, by city\n\n" + SEMICOLONS,
     "title as wide as the table": "Rainfall, March, 2024\n\n" + CLEAN,
@@ -106,9 +107,52 @@ def test_pipe(form):
         assert read("-") == NUMBERS
 
 
-def test_rows_of_delimiters_are_counted(file):
-    with pytest.warns(UserWarning, match="skipped 2 rows with every cell empty"):
-        assert read(file(CLEAN + ",,\n,,\n")) == NUMBERS
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.lists(st.booleans(), max_size=40), st.integers(1, 60), st.integers(1, 2))
+def test_an_empty_row_keeps_its_place_unless_it_trails(tmp_path_factory, filled, size, width):
+    path, names = tmp_path_factory.getbasetemp() / "gaps.csv", ["x", "y"][:width]
+    rows = [[str(k) * is_filled] * width for k, is_filled in enumerate(filled)]
+    path.write_text("".join(",".join(row) + "\n" for row in [names, *rows]))
+    expected = [[k if is_filled else np.nan] * width for k, is_filled in enumerate(filled)]
+    while expected and np.isnan(expected[-1][0]):
+        expected.pop()
+    with small_batches(size):
+        np.testing.assert_array_equal(read(path, names, allow_missing=True), expected)
+
+
+def test_an_empty_row_is_named(file):
+    with small_batches(20), pytest.raises(UserError, match="line 6: the row is empty"):
+        read(file(CLEAN + "\n,,\n" + ",,\n" * 30 + "Bern,1,2\n"))
+    with pytest.raises(UserError, match="line 1: the row is empty"):
+        read(file(",\n1,2\n"), ["column_1", "column_2"], header_line=0)
+
+
+def test_a_header_may_be_longer_than_the_sample_but_not_than_a_row(file, monkeypatch):
+    names = [f"{k:x>200}" for k in range(9)]
+    path = file(",".join(names) + "\n" + "1," * 8 + "2\n")
+    with small_batches(300):
+        assert read(path, names) == [[1] * 8 + [2]]
+        monkeypatch.setattr(text, "_MOST_ROW_BYTES", 1000)
+        with pytest.raises(UserError, match="line 1: this row does not end"):
+            read(path, names)
+
+
+def test_a_class_before_the_numbers_needs_no_header(file):
+    path = file(";;; -*- Mode: Lisp; Base: 10 -*-\n\nx,y\n\n" + "sky,1.5,2\nsea,3,4\n" * 3)
+    assert read(path, texts=["column_1"]) == ([[1.5, 2], [3, 4]] * 3, ["sky", "sea"] * 3)
+
+
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_feather(file, new):
+    table, content = pa.table({"y": np.arange(700), "x": [0.5] * 699 + [None]}), io.BytesIO()
+    with new(content, table.schema) as writer:
+        writer.write_table(table, 400)
+    with small_batches(), piped(gzip.compress(content.getvalue())):
+        assert read("-", allow_missing=True)[:699] == [[0.5, k] for k in range(699)]
+        with pytest.raises(UserError, match=r"row 700, column 2 \('x'\)"):
+            read(file(content.getvalue()))
+        with pytest.raises(UserError, match="cannot be read as Feather"):
+            read(file(content.getvalue()[:-999]))
 
 
 def test_row_that_is_empty_only_in_the_wanted_columns_stays(file):
@@ -279,11 +323,6 @@ def test_a_value_is_not_taken_for_the_name_of_a_column(file):
         read(file(CLEAN), ["Genève"])
 
 
-def test_empty_lines_of_a_single_column_are_counted(file):
-    with pytest.warns(UserWarning, match="skipped 1 row"):
-        assert read(file("x\n1\n\n2\n"), ["x"]) == [[1], [2]]
-
-
 @pytest.mark.parametrize("line", ["1,2\n", "1,2,\n"])
 def test_short_lines_do_not_make_long_batches(file, monkeypatch, line):
     monkeypatch.setattr(text, "_BLOCK_LINES", 1000)
@@ -411,7 +450,7 @@ UNREADABLE = {
     "not rows by columns": npy_bytes(np.ones((2, 2, 2))),
     "pickled objects": npy_bytes(np.array([{}])),
     "cannot be read as .npy": npy_bytes(np.ones((2, 2), complex)),
-    "not UTF-8 text, Parquet or .npy": bytes(range(256)),
+    "not UTF-8 text, Parquet": bytes(range(256)),
     "ARFF": b"% Rain\r\n%\r\n\r\n@RELATION rain\r\n@ATTRIBUTE x numeric\r\n@DATA\r\n1\r\n",
     "LIBSVM": b"-1\n+1 3:1\n-1 qid:2 1:0.5 7:1e-3\n",
     "JSON": b'\xef\xbb\xbf[\n {"x": 1, "y": 2}\n]',

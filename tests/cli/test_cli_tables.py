@@ -4,6 +4,7 @@ import duckdb
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from cli_support import refusal, small_batches, succeed
@@ -99,7 +100,7 @@ def test_options_name_a_list_or_an_entry(tmp_path, model):
 @pytest.mark.parametrize(
     ("cell", "message"),
     [
-        (None, "column 3 ('v'): expected a list of 3 values, but found no list."),
+        (None, "column 3 ('v[0]'): the value is missing"),
         ([1.0, 2.0], "column 3 ('v'): expected a list of 3 values, but found a list of 2."),
         ([1.0, None, 2.0], "column 3 ('v[1]'): the value is missing"),
         ([1.0, 2.0, np.inf], "column 3 ('v[2]'): 'inf' is not a finite number."),
@@ -112,6 +113,39 @@ def test_a_bad_list_names_its_row(tmp_path, model, row, cell, message):
     with small_batches():
         for command in (["predict", model, path], ["fit", path, *TRAINING, "-o", model]):
             assert f"bad.parquet, row {row + 1}, {message}" in refusal(*command)
+
+
+@pytest.mark.parametrize("gap", [None, [np.nan]])
+def test_a_missing_list_is_a_row_of_gaps(tmp_path, model, gap):
+    path = written(table_of([gap, *X[1:, 1:4].tolist()]), tmp_path / "gap.parquet")
+    outcome = succeed("fit", path, *TRAINING, "--missing", "marginalize", "-o", model)
+    assert "left out 1 row" in outcome.err
+    assert len(succeed("predict", model, path).rows) == N + 1
+
+
+@pytest.mark.parametrize("form", ["tensor", "python", "numpy"])
+@pytest.mark.parametrize("alone", [False, True])
+def test_embeddings_in_other_forms(tmp_path, form, alone):
+    vectors, path, model = X if alone else X[:, 1:4], tmp_path / "rows", tmp_path / "model"
+    texts = [str(v.tolist()) if form == "python" else np.array2string(v, 30, 12) for v in vectors]
+    column = (
+        pa.FixedShapeTensorArray.from_numpy_ndarray(vectors.copy()) if form == "tensor" else [texts]
+    )
+    table = table_of().set_column(2, "v", column).drop_columns(["a", "z"] * alone)
+    (pq.write_table if form == "tensor" else pyarrow.csv.write_csv)(table, path)
+    with small_batches():
+        succeed("fit", path, *TRAINING, "-o", model)
+        check_predictions(model, path)
+
+
+def test_vectors_that_cannot_be_read_are_named(tmp_path):
+    spark = [{"type": 1, "size": 0, "indices": [0], "values": [0.5]}] * N
+    for cells, message in (
+        (spark, "vector_to_array"),
+        (["[1. ... 2.]"] * N, "'...' is not a number"),
+    ):
+        path = written(table_of().set_column(2, "v", [cells]), tmp_path / "rows")
+        assert message in refusal("fit", path, *TRAINING, "-o", tmp_path / "model")
 
 
 def test_lists_of_another_length_are_refused(tmp_path, model):
@@ -133,7 +167,7 @@ def test_tags_are_left_out_unless_named(tmp_path, model):
     assert "leaving out 'tags', 'words'" in succeed("fit", path, *TRAINING, "-o", model).err
     check_predictions(model, path, "tags")
     message = refusal("fit", path, *TRAINING, "--features", "tags", "-o", model)
-    assert "row 1, column 6 ('tags'): expected a list of 1 value, but found an empty" in message
+    assert "row 2, column 6 ('tags'): expected a list of 2 values, but found a list" in message
 
 
 WRITERS = {

@@ -9,6 +9,7 @@ import os
 import re
 import signal
 import sys
+import time
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,7 @@ import gaussbayes
 
 from .._support import require, writing_to
 from .arguments import build_parser, reads_scenes
-from .console import UserError
+from .console import UserError, counted
 
 # The extra that a module of commands needs, and that extra's libraries.
 _NEEDS = {
@@ -44,12 +45,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"gaussbayes {gaussbayes.__version__}")
         return 0
     if arguments.command is None:
-        parser.error("choose a command: fit, predict, compare, export or info")
+        parser.error("choose a command: fit, predict, evaluate, compare, export or info")
 
     try:
         with _signals_as_exits(), _plain_warnings(), writing_to(_STDOUT):
             _run(arguments)
-            sys.stdout.flush()
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except OSError as error:
@@ -77,7 +77,7 @@ def _reopen_closed_streams() -> None:
 
 def _run(arguments: Namespace) -> None:
     """Import a command only when it is used, since each needs different libraries."""
-    command = arguments.command
+    command, start = arguments.command, time.perf_counter()
     if command == "compare":
         name, command = ("compare", command) if arguments.files else ("reports", "demonstrate")
     elif command in ("export", "info"):
@@ -93,7 +93,11 @@ def _run(arguments: Namespace) -> None:
         if arguments.command in ("fit", "compare"):
             importlib.import_module(".._sklearn.gaussian", __name__)
         module = importlib.import_module(f"{__name__}.{name}")
-    getattr(module, command)(arguments)
+    count = getattr(module, command)(arguments)
+    sys.stdout.flush()
+    if command == "predict":
+        done = counted(count, "pixel" if name == "scenes" else "row")
+        print(f"Predicted {done} in {time.perf_counter() - start:.1f} s.", file=sys.stderr)
 
 
 @contextmanager

@@ -46,17 +46,17 @@ def build_parser() -> argparse.ArgumentParser:
     fit.add_argument("files", nargs="+", metavar="FILE", help=f"GeoTIFF, {_FORMATS}")
     fit.add_argument("-o", "--output", required=True, metavar="MODEL", help="model file to write")
     models = [*MODELS, *IN_MEMORY]
-    fit.add_argument("--model", choices=models, default="full", metavar="NAME",
-                     help=f"{', '.join(models)} (default: full)")  # fmt: skip
-    _add_training_options(fit, required=True)
-    fit.add_argument(
-        "--unlabelled", type=float, metavar="N", help="a raster's label for no class (default: 0)"
-    )
+    start = fit.add_mutually_exclusive_group()
+    start.add_argument("--model", choices=models, default="full", metavar="NAME",
+                       help=f"{', '.join(models)} (default: full)")  # fmt: skip
+    start.add_argument("--update", metavar="MODEL", help="or go on from this saved model")
+    _add_label_options(fit, rasters=True)
+    _add_training_options(fit)
     _add_reading_options(fit)
 
-    predict = command("predict", "classify every row of a file, or pixel of a raster")
+    predict = command("predict", "classify every row of some files, or pixel of a raster")
     predict.add_argument("model", metavar="MODEL", help="model file")
-    predict.add_argument("file", metavar="FILE", help=f"GeoTIFF, {_FORMATS}")
+    predict.add_argument("files", nargs="+", metavar="FILE", help=f"GeoTIFF, {_FORMATS}")
     predict.add_argument(
         "-o",
         "--output",
@@ -79,6 +79,11 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="P",
         help="add accepted, which is false for rows as far out as the share P of ordinary ones",
     )
+    predict.add_argument(
+        "--reject-by",
+        choices=["calibration", "chi2"],
+        help="chi2 takes the classes for Gaussian, and needs no calibration, but may reject more",
+    )
     _add_columns(predict, "--keep", "columns to copy to the output")
     _add_columns(predict, "--features", "the columns to take as the model's features, in order")
     predict.add_argument(
@@ -87,6 +92,14 @@ def build_parser() -> argparse.ArgumentParser:
         help="do not put ' before text that a spreadsheet would run as a formula",
     )
     _add_reading_options(predict)
+
+    evaluate = command("evaluate", "report how well a model classifies labelled rows or pixels")
+    evaluate.add_argument("model", metavar="MODEL", help="model file")
+    evaluate.add_argument("files", nargs="+", metavar="FILE", help=f"GeoTIFF, {_FORMATS}")
+    evaluate.add_argument("--json", action="store_true", help="print the figures as JSON")
+    _add_label_options(evaluate, rasters=True)
+    _add_columns(evaluate, "--features", "the columns to take as the model's features, in order")
+    _add_reading_options(evaluate)
 
     compare = command("compare", "cross-validate the models on a file, or run the demonstration")
     compare.add_argument("files", nargs="*", metavar="FILE", help=_FORMATS)
@@ -101,7 +114,8 @@ def build_parser() -> argparse.ArgumentParser:
     folds = partial(_whole_number, least=2, most=_MOST_FOLDS)
     compare.add_argument("--folds", type=folds, metavar="N", help="number of folds (default: 5)")
     compare.add_argument("--plot", metavar="IMAGE", help="draw the three main models to this file")
-    _add_training_options(compare, required=False)
+    _add_label_options(compare, rasters=False)
+    _add_training_options(compare)
     _add_reading_options(compare)
 
     export = command("export", "write a model as an ONNX graph")
@@ -125,18 +139,23 @@ def _add_columns(options: Any, flag: str, summary: str) -> None:
     )
 
 
-def _add_training_options(parser: argparse.ArgumentParser, *, required: bool) -> None:
-    labels = parser.add_mutually_exclusive_group(required=required)
-    labels.add_argument("--target", metavar="COLUMN", help="the column of class labels")
-    labels.add_argument(
+def _add_label_options(parser: argparse.ArgumentParser, *, rasters: bool) -> None:
+    parser.add_argument("--target", metavar="COLUMN", help="the column of class labels")
+    parser.add_argument(
         "--labels",
         nargs="+",
         metavar="LABELS",
-        help="or a .npy file or a raster of labels for each FILE",
+        help="a .npy file of labels for each FILE" + ", or a scene's raster or polygons" * rasters,
     )
     parser.add_argument(
         "--text-labels", action="store_true", help="take labels exactly as written, as text"
     )
+    if rasters:
+        summary = "a raster's label for no class (default: 0)"
+        parser.add_argument("--unlabelled", type=float, metavar="N", help=summary)
+
+
+def _add_training_options(parser: argparse.ArgumentParser) -> None:
     _add_columns(parser, "--features", "the columns to learn from (default: all that suit)")
     _add_columns(parser, "--ignore", "columns to leave out, such as an id")
     _add_columns(parser, "--categorical", "numeric columns that the mixed model takes as codes")
@@ -249,9 +268,7 @@ def has_tiff_name(path: str) -> bool:
 
 def reads_scenes(arguments: argparse.Namespace) -> bool:
     """Return whether a command is one for rasters, and check that its options suit its files."""
-    if arguments.command not in ("fit", "predict"):
-        return False
-    path = arguments.file if arguments.command == "predict" else arguments.files[0]
+    path = arguments.files[0]
     if not (is_tiff(path) if os.path.isfile(path) else has_tiff_name(path)):
         if getattr(arguments, "unlabelled", None) is not None:
             raise UserError("--unlabelled is for rasters, not tables.")

@@ -10,7 +10,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from .._engine.rows import BadRowError
 from .._inputs.lists import as_lists
 from .._inputs.suspects import MISSING_MARKS, look_alikes, spelling
 from .._support import Array, column_of, element_names
-from ..arrow import as_arrow
+from ..arrow import as_arrow, class_labels
 from .console import UserError, counted, listed, quoted, warn
 from .tables import TableFile, as_list_column, is_plain_integer, is_text
 from .text import THOUSANDS_SPACES, contains, looks_like_number
@@ -375,9 +375,9 @@ class _Lookup:
 
 
 class KnownCategories:
-    """Reads a column for a fitted model, as the model's own categories."""
+    """Reads a column as a model's own categories. A model that ``grows`` takes new ones too."""
 
-    def __init__(self, name: str, categories: Array) -> None:
+    def __init__(self, name: str, categories: Array, *, grows: bool = False) -> None:
         known = as_arrow(categories) if len(categories) else pa.array([], pa.string())
         if known is None:
             raise UserError(
@@ -385,12 +385,20 @@ class KnownCategories:
                 "read from a file. Fit it with that column as text."
             )
         self._known, self._lookup = known, _Lookup(known)
+        self._new = NewCategories(name, is_named=False) if grows else None
         self._has_match, self._n_unseen, self._first_unseen = False, 0, ""
 
     def read(self, cells: Cells) -> pa.Array:
         """Return the categories, with null for one that is missing or that the model lacks."""
         codes, texts = cells.texts()
         found = [self._lookup.find(text, cells.values.type) if text else None for text in texts]
+        known = self._known.take(pa.array(found, pa.int64())).take(codes)
+        if self._new and known.null_count:
+            try:
+                return pc.coalesce(known, self._new.read(cells).cast(known.type))
+            except pa.ArrowException as error:
+                problem = f"the model's categories are of type {known.type}, but {error}."
+                raise cells.error(0, problem) from error
         self._has_match |= found.count(None) < len(found)
         is_unseen = [
             k is None and text != "" and text.lower() not in _LIKELY_GAPS
@@ -400,7 +408,7 @@ class KnownCategories:
             rows = np.flatnonzero(np.array(is_unseen)[codes])
             self._n_unseen += len(rows)
             self._first_unseen = self._first_unseen or str(cells.error(int(rows[0]), "{}"))
-        return self._known.take(pa.array(found, pa.int64())).take(codes)
+        return known
 
     def finish(self) -> None:
         """Count the cells of new categories, and refuse a column that has no others."""
@@ -436,7 +444,17 @@ class LabelReader:
         self._codes: dict[str, int] = {"": -1}  # Of every spelling, and of the values.
         self._type: type | None = object if as_text or verbatim else None
         self._verbatim, self._allow_missing = verbatim, allow_missing
-        self._n_missing, self._n_fractions = 0, 0
+        self._n_missing, self._n_fractions, self._n_known = 0, 0, 0
+        self._lookup: _Lookup | None = None
+
+    def start_from(self, model: Any) -> None:
+        """Begin with the classes of a fitted model, in their own type."""
+        known = class_labels(model)
+        self.classes, self._lookup = np.array(model.classes_), _Lookup(known)
+        self.counts, self._n_known = np.zeros(len(known), np.int64), len(known)
+        self._codes |= {text: k for k, text in enumerate(known.cast(pa.string()).to_pylist())}
+        kinds: dict[str, type] = {"i": np.int64, "u": np.int64, "f": np.float64, "b": bool}
+        self._type = kinds.get(self.classes.dtype.kind, object)
 
     def has_seen(self, text: str) -> bool:
         """Tell whether a text is the label of an earlier batch."""
@@ -455,6 +473,10 @@ class LabelReader:
             )
         new = []
         for text in (text for text in texts if text not in self._codes):
+            lookup = None if self._verbatim else self._lookup
+            if lookup and (known := lookup.find(text, cells.values.type)) is not None:
+                self._codes[text] = known
+                continue
             if text.lower() in _LIKELY_GAPS and not self._verbatim:
                 raise error(
                     text,
@@ -472,11 +494,13 @@ class LabelReader:
             if self._n_fractions > max(_MOST_FRACTIONAL_CLASSES, n_rows / 100):
                 raise cells.error(0, f"these are measurements, not labels: {listed(new, 3)}.")
             self._type = self._type or _label_type(new, cells)
-            if misfits := [text for text in new if not _is_of_type(text, self._type)]:
+            values = [_as_type(text, self._type) for text in new]
+            misfits = [text for text in new if not _is_of_type(text, self._type)]
+            if misfits and not self._lookup:
                 problem = "{} is unlike the labels before it. Use --text-labels."
                 raise LabelsAreTextError(error(misfits[0], problem))
-            values = [text == "true" if self._type is bool else text for text in new]
-            self.classes = np.append(self.classes.astype(self._type), np.array(values, self._type))
+            dtype = object if misfits or self.classes.dtype.hasobject else self._type
+            self.classes = np.append(self.classes.astype(dtype), np.array(values, dtype))
 
         codes = np.array([self._codes[text] for text in texts])[indices]
         counts = np.bincount(codes + 1, minlength=len(self.classes) + 1)
@@ -485,28 +509,28 @@ class LabelReader:
         return codes
 
     def refuse_mistakes(self) -> None:
-        """Refuse classes that look like other spellings of one, or like a row of totals."""
-        if self._verbatim or self._type is not object:
+        """Refuse new classes that look like other spellings of one, or like a row of totals."""
+        pairs = zip(self.classes[self._n_known :], self.counts[self._n_known :], strict=True)
+        counts = {text: count for text, count in pairs if isinstance(text, str)}
+        if self._verbatim:
             return
-        if groups := look_alikes(self.classes):
+        if groups := look_alikes(counts):
             raise UserError(
                 f"the labels {listed(groups[0])} look alike. Spell each class in one way, or use "
                 "--text-labels if they are different classes."
             )
-        if totals := [
-            text for text in self.classes[self.counts == 1] if _TOTAL.fullmatch(text.lower())
-        ]:
-            raise UserError(
-                f"one row has the label {quoted(totals[0])}. If it sums up the others, leave it "
-                f"out with --na {quoted(totals[0])} --missing marginalize. If it does not, use "
-                "--text-labels."
-            )
+        for text, count in counts.items():
+            if count == 1 and _TOTAL.fullmatch(text.lower()):
+                raise UserError(
+                    f"one row has the label {quoted(text)}. If it sums up the others, leave it out "
+                    f"with --na {quoted(text)} --missing marginalize. If not, use --text-labels."
+                )
 
     def finish(self) -> None:
         """Count the rows with no label, and point out classes of one row."""
         if self._n_missing:
             warn(f"left out {counted(self._n_missing, 'row')} with no label.")
-        if len(lone := self.classes[self.counts == 1]):
+        if len(lone := self.classes[self.counts == 1]) and not self._n_known:
             warn(f"{counted(len(lone), 'class')} with only one row: {listed(lone, 5)}.")
 
 
@@ -523,9 +547,14 @@ def _label_type(texts: list[str], cells: Cells) -> type:
 
 
 def _is_of_type(text: str, label_type: type) -> bool:
-    return (
-        text in BOOLEANS if label_type is bool else label_type is object or is_plain_integer(text)
-    )
+    return label_type is object or not isinstance(_as_type(text, label_type), str)
+
+
+def _as_type(text: str, label_type: type) -> Any:
+    """Return a label in the type of the others, or as text if that would lose anything."""
+    if label_type is bool:
+        return {"false": False, "true": True}.get(text, text)
+    return int(text) if label_type is not object and is_plain_integer(text) else text
 
 
 # Keys, under which different spellings of one value are equal.

@@ -1,113 +1,162 @@
-"""`fit` and `predict` on tables."""
+"""`fit`, `evaluate` and `predict` on tables."""
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from .._batches import Batch, fit_batches
+from .._batches import Batch, counting_from, fit_batches
 from .._engine.rows import BadRowError
 from .._scoring import load_model, model_of
 from ..arrow import Output, class_labels
-from .columns import FeatureReader
-from .console import UserError, check_output, counted, listed, warn
-from .features import TrainingFiles, as_matrix, features_of, match_features, usable
-from .models import (
-    MIXED,
-    check_feature_count,
-    check_reject,
-    save_fitted,
-    starting_model,
-    with_policy,
-    with_schema,
+from .columns import Feature, FeatureReader
+from .console import UserError, check_output, counted, listed, numbered, quoted, warn
+from .features import (
+    FilesForModel,
+    LabelledFiles,
+    TrainingFiles,
+    as_matrix,
+    expected_names,
+    features_of,
+    match_features,
+    usable,
 )
-from .tables import TableFile, open_table
+from .models import result_options, save_fitted, starting_model, with_policy, with_schema
+from .reports import Evaluation
+from .tables import TableFile, check_inputs, open_table
 from .writing import write_table
 
 
 def fit(arguments: Namespace) -> None:
-    """Fit a model in one pass over the files, and save it."""
-    name, model = arguments.model, starting_model(arguments)
-    files = TrainingFiles(arguments, [name])
+    """Fit a model, or go on from one, in one pass over the files, and save it."""
+    model = starting_model(arguments)
+    files: LabelledFiles
+    is_mixed = hasattr(model, "kinds")
+    if arguments.update:
+        policy = arguments.missing or getattr(model, "missing", "em" if is_mixed else "raise")
+        files = FilesForModel(arguments, model, takes_gaps=policy != "raise", grows=True)
+    else:
+        files = TrainingFiles(arguments, [arguments.model])
 
     def learn(batches: Iterator[Batch]) -> int:
-        if name == MIXED:
+        if is_mixed and not arguments.update:
             model.set_params(kinds=[feature.kind for feature in files.features])
-        n_rows = 0
+        is_named, n_rows = files.is_named, 0
 
         def given() -> Iterator[Batch]:
             nonlocal n_rows
             for X, y, *_ in (usable(model, batch) for batch in batches):
                 n_rows += len(y)
-                yield Batch(as_matrix(X) if files.is_bare_matrix and name != MIXED else X, y)
+                yield Batch(X if is_named else as_matrix(X), y)
             if not n_rows:
                 raise UserError(
                     "every row has a missing value. Try --missing em, or --model mixed."
                 )
 
-        fit_batches(model, given(), sample=True)
+        fit_batches(model, given(), sample=True, resume=bool(arguments.update))
         return n_rows
 
     n_rows = files.feed(learn)
     if left_out := files.labels.counts.sum() - n_rows:
         lost = sorted(set(files.labels.classes.tolist()) - set(model.classes_.tolist()))
         whose = f" That is every row of class {listed(lost)}." if lost else ""
-        advice = "" if name == "mixture" else " Try --missing em."
+        advice = "" if arguments.model == "mixture" else " Try --missing em."
         warn(f"left out {counted(left_out, 'row')} with missing values.{whose}{advice}")
-    save_fitted(model, arguments, n_rows, "row", [feature.name for feature in files.features])
+    names = [feature.name for feature in files.features]
+    save_fitted(model, arguments, n_rows, "row", names if files.is_named else numbered(len(names)))
 
 
-def predict(arguments: Namespace) -> None:
-    """Write one row for each row of a file, in order."""
+def evaluate(arguments: Namespace) -> None:
+    """Report how well a model classifies the labelled rows of the files."""
+    _spare_arrow_from_pandas()
+    model, takes_gaps = with_policy(load_model(arguments.model), arguments.missing)
+    files = FilesForModel(arguments, model, takes_gaps=takes_gaps, grows=False)
+    scorer, evaluation = _taking(model, files.features), Evaluation()
+
+    def score(batches: Iterator[Batch]) -> None:
+        for batch in batches:
+            with counting_from(evaluation.n_rows):
+                evaluation.add(scorer, batch.X, files.codes, files.labels.classes)
+
+    files.feed(score)
+    evaluation.show(arguments.json, "row")
+
+
+def predict(arguments: Namespace) -> int:
+    """Write one row for each row of the files, in order, and return their number."""
     path = None if arguments.output == "-" else arguments.output
     if path is not None:
-        check_output(path, inputs=[arguments.model, arguments.file])
+        check_output(path, inputs=[arguments.model, *arguments.files])
+    if arguments.keep and (path or "").lower().endswith(".npy"):
+        raise UserError("--keep needs a CSV or Parquet output, not .npy.")
+    check_inputs(arguments.files)
     _spare_arrow_from_pandas()
-    model, allow_missing = with_policy(load_model(arguments.model), arguments.missing)
-    check_reject(model, arguments.reject)
-    features, is_named = features_of(model), hasattr(model, "feature_names_in_")
-    names = [feature.name for feature in features]
-    model = with_schema(model, feature_names=np.array(names, object), column_labels=None)
-    options = {
-        name: getattr(arguments, name) for name in ("proba", "confidence", "top_k", "reject")
-    }
+    model, takes_gaps = with_policy(load_model(arguments.model), arguments.missing)
+    features, n_rows = features_of(model), 0
+    # A model with a policy for gaps finds bad cells as it scores.
     check = "missing" not in model_of(model).arguments
-    expected = [*(arguments.features or names * is_named), *arguments.keep]
+    show_progress = path is not None or not sys.stdout.isatty()
 
-    with open_table(arguments.file, arguments, expected) as table:
-        _spare_data(path, table)
-        kept = list(dict.fromkeys(table.find(arguments.keep)))
-        output = Output(model, [(name, table.types[name]) for name in kept], "--keep", **options)
+    def tables() -> Generator[tuple[TableFile, list[str]], None, None]:
+        expected = [*expected_names(model, arguments), *arguments.keep]
+        for file in arguments.files:
+            with open_table(file, arguments, expected) as table:
+                yield table, list(dict.fromkeys(table.find(arguments.keep)))
 
-        def scored() -> Iterator[pa.RecordBatch]:
-            if table.n_rows == 0:  # Without rows, lists have no length to match.
-                return
-            sources = table.entries(table.find(arguments.features))
-            check_feature_count(len(sources), len(features), "feature")
-            sources = sources or match_features(table, features, kept, is_named=is_named)
-            reader = FeatureReader(table, features, sources, allow_missing=allow_missing)
-            show_progress = path is not None or not sys.stdout.isatty()
-            with closing(table.batches([*sources, *kept], show_progress=show_progress)) as batches:
-                for batch in batches:
-                    try:
-                        yield from output.batches(
-                            reader.read(batch, check=check), [batch[k] for k in kept]
-                        )
-                    except BadRowError as error:
-                        raise reader.explain(batch, error) from error
-            for categories in filter(None, (feature.categories for feature in features)):
-                categories.finish()
+    def scored(table: TableFile, kept: list[str]) -> Iterator[pa.RecordBatch]:
+        nonlocal n_rows
+        if table.n_rows == 0:  # Without rows, lists have no length to match.
+            return
+        sources = match_features(table, model, features, kept)
+        reader = FeatureReader(table, features, sources, allow_missing=takes_gaps)
+        with closing(table.batches([*sources, *kept], show_progress=show_progress)) as batches:
+            for batch in batches:
+                copied = [_kept(table, batch, *pair) for pair in zip(kept, fields, strict=True)]
+                try:
+                    yield from output.batches(reader.read(batch, check=check), copied)
+                except BadRowError as error:
+                    raise reader.explain(batch, error) from error
+                n_rows += len(batch)
 
-        if kept and (path or "").lower().endswith(".npy"):
-            raise UserError("--keep needs a CSV or Parquet output, not .npy.")
-        with closing(scored()) as rows:
-            write_table(path, output.schema, rows, class_labels(model), not arguments.no_escape)
+    def rows() -> Generator[pa.RecordBatch, None, None]:
+        for table, kept in itertools.chain([(first, names)], opened):
+            yield from scored(table, kept)
+        for categories in filter(None, (feature.categories for feature in features)):
+            categories.finish()
+
+    with closing(tables()) as opened, closing(rows()) as batches:
+        first, names = next(opened)
+        _spare_data(path, first)
+        fields = [pa.field(name, first.types[first.origin(name)]) for name in names]
+        output = Output(_taking(model, features), fields, "--keep", **result_options(arguments))
+        write_table(path, output.schema, batches, class_labels(model), not arguments.no_escape)
+    return n_rows
+
+
+def _taking(model: Any, features: Sequence[Feature]) -> Any:
+    """Return the model that knows its features by the names that a `FeatureReader` gives them."""
+    names = np.array([feature.name for feature in features], object)
+    return with_schema(model, feature_names=names, column_labels=None)
+
+
+def _kept(table: TableFile, batch: pa.RecordBatch, name: str, field: pa.Field) -> pa.Array:
+    """Return a column to copy, in the type that it has in the first file, if that loses nothing."""
+    if name not in table.types:
+        raise UserError(f"--keep takes whole columns, such as {quoted(table.origin(name))}.")
+    if (column := batch[name]).type == field.type:
+        return column
+    with suppress(pa.ArrowException):
+        if (cast := column.cast(field.type)).cast(column.type).equals(column):
+            return cast
+    raise table.error(0, name, f"--keep cannot store it as {field.type}, as in the first file.")
 
 
 def _spare_data(path: str | None, table: TableFile) -> None:

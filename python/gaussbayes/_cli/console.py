@@ -58,10 +58,15 @@ def printable(value: object) -> str:
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     """Print rows with the first column aligned to the left and the others to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for first, *others in rows:
-        cells = [first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]
-        print("  ".join(cells).rstrip())
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        pads = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        print("  ".join([row[0] + pads[0], *map(str.__add__, pads[1:], row[1:])]).rstrip())
+
+
+def _width(text: str) -> int:
+    """Count a terminal's cells, of which a Chinese character takes two."""
+    return len(text) + sum(unicodedata.east_asian_width(char) in "WF" for char in text)
 
 
 class _Progressing(Protocol):

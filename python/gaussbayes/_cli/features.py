@@ -33,8 +33,17 @@ from .columns import (
     NewCategories,
 )
 from .console import UserError, are_numbered, counted, fold, listed, numbered, quoted, warn
-from .models import MIXED, kinds_of
-from .tables import NpyFile, TableFile, as_list_column, is_pipe, is_text, open_table, usual_length
+from .models import MIXED, check_feature_count, kinds_of
+from .tables import (
+    NpyFile,
+    TableFile,
+    as_list_column,
+    check_inputs,
+    is_pipe,
+    is_text,
+    open_table,
+    usual_length,
+)
 from .text import FIRST_ROWS, looks_like_number
 
 _Result = TypeVar("_Result")
@@ -151,23 +160,35 @@ def _plain_numbers(values: pa.Array) -> pa.Array:
 # Finding the features of a saved model.
 
 
-def features_of(model: Any) -> list[Feature]:
+def features_of(model: Any, *, grows: bool = False) -> list[Feature]:
     """Return what a fitted model takes. Without names, it takes the entries of a list ``x``."""
     names = getattr(model, "feature_names_in_", element_names("x", model.n_features_in_))
     return [
-        Feature(name, kind, None if categories is None else KnownCategories(name, categories))
-        for name, (kind, categories) in zip(map(str, names), kinds_of(model), strict=True)
+        Feature(
+            name,
+            kind,
+            None if categories is None else KnownCategories(name, categories, grows=grows),
+        )
+        for name, (kind, categories) in zip(map(str, names), kinds_of(model, grows), strict=True)
     ]
 
 
+def expected_names(model: Any, arguments: Namespace) -> list[str]:
+    """Return the names that a file should have for a saved model."""
+    return arguments.features or list(map(str, getattr(model, "feature_names_in_", ())))
+
+
 def match_features(
-    table: TableFile, features: Sequence[Feature], others: Collection[str], *, is_named: bool
+    table: TableFile, model: Any, features: Sequence[Feature], others: Collection[str]
 ) -> list[str]:
     """Match columns by name. Where the model or the file has none, by order, if that is plain.
 
     ``others`` are the columns that have another use, and so need not be features.
     """
-    names = [feature.name for feature in features]
+    if sources := table.entries(table.find(table.options.features)):
+        check_feature_count(len(sources), len(features), "feature")
+        return sources
+    names, is_named = [feature.name for feature in features], hasattr(model, "feature_names_in_")
     if is_named and not are_numbered(names) and not are_numbered(table.header):
         return _whole_lists(table, table.find(names))
 
@@ -218,33 +239,41 @@ def _check_header(table: TableFile, features: Sequence[Feature], names: Sequence
 # Labelled rows.
 
 
-class TrainingFiles:
-    """The rows of the command's files, for some ``models``. The first file decides the features.
+class LabelledFiles:
+    """The rows of the command's files that have a label. A subclass says what the features are.
 
     ``copies`` holds what came through any pipes, which can then be read again.
     """
 
     #: The positions in ``labels.classes`` of the latest batch's labels.
     codes: Array
+    labels: LabelReader
 
     def __init__(
-        self, arguments: Namespace, models: Sequence[str], copies: Mapping[str, BinaryIO] = {}
+        self, arguments: Namespace, policy: str | None, copies: Mapping[str, BinaryIO] = {}
     ) -> None:
         if (arguments.target is None) == (arguments.labels is None):
             raise UserError("name the column of class labels with --target, or else use --labels.")
         if arguments.labels and len(arguments.labels) != len(arguments.files):
             raise UserError("--labels needs one file for each FILE.")
-        if arguments.files.count("-") > 1:
-            raise UserError("standard input (-) can be read only once.")
-        if arguments.categorical and MIXED not in models:
-            raise UserError("--categorical needs --model mixed.")
+        check_inputs(arguments.files)
         self.features: list[Feature] = []
-        self._arguments, self._models, self._copies = arguments, set(models), copies
+        self._arguments, self._policy, self._copies = arguments, policy, copies
         self._target = [] if arguments.target is None else [arguments.target]
-        self._policy = arguments.missing or dict(arguments.settings).get("missing")
         self._can_reread = not any(map(is_pipe, set(arguments.files) - copies.keys()))
         self._as_text = False
-        self.labels = self._new_labels(self._as_text)
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the model has names for its features, as that of a bare matrix has not."""
+        raise NotImplementedError
+
+    def _expected(self) -> list[str]:
+        """Return the names by which to know a file's header."""
+        raise NotImplementedError
+
+    def _reader(self, table: TableFile) -> FeatureReader:
+        raise NotImplementedError
 
     def feed(self, consume: Callable[[Iterator[Batch]], _Result]) -> _Result:
         """Call a function of all the batches, once `features` is known.
@@ -285,7 +314,7 @@ class TrainingFiles:
     def _coded(self, labels: LabelReader) -> Iterator[tuple[pa.Table, Array]]:
         arguments = self._arguments
         for path, labels_path in itertools.zip_longest(arguments.files, arguments.labels or ()):
-            names = [*arguments.features, *arguments.ignore, *(each.name for each in self.features)]
+            names = self._expected()
             with ExitStack() as resources:
                 opened = open_table(path, arguments, names + self._target, self._copies.get(path))
                 table = resources.enter_context(opened)
@@ -326,6 +355,24 @@ class TrainingFiles:
                 f"{'more' if done > apart.n_rows else 'fewer'} rows."
             )
 
+
+class TrainingFiles(LabelledFiles):
+    """Rows for new models with these names. The first file decides the features."""
+
+    def __init__(
+        self, arguments: Namespace, models: Sequence[str], copies: Mapping[str, BinaryIO] = {}
+    ) -> None:
+        if arguments.categorical and MIXED not in models:
+            raise UserError("--categorical needs --model mixed.")
+        super().__init__(
+            arguments, arguments.missing or dict(arguments.settings).get("missing"), copies
+        )
+        self._models = set(models)
+
+    def _expected(self) -> list[str]:
+        names = [feature.name for feature in self.features]
+        return [*self._arguments.features, *self._arguments.ignore, *names]
+
     def _reader(self, table: TableFile) -> FeatureReader:
         arguments, with_text = self._arguments, MIXED in self._models
         self.features = self.features or choose_features(table, arguments, with_text=with_text)
@@ -344,10 +391,36 @@ class TrainingFiles:
         )
 
     @property
-    def is_bare_matrix(self) -> bool:
-        """Whether the features are all the columns of a file that does not name them."""
+    def is_named(self) -> bool:
         names = [feature.name for feature in self.features]
-        return bool(self._arguments.labels) and names == numbered(len(names))
+        return not self._arguments.labels or MIXED in self._models or names != numbered(len(names))
+
+
+class FilesForModel(LabelledFiles):
+    """Rows for a fitted model, which ``grows`` if it is to learn from them."""
+
+    def __init__(self, arguments: Namespace, model: Any, *, takes_gaps: bool, grows: bool) -> None:
+        # Leaving out a row without a label flatters no model.
+        policy = arguments.missing or getattr(model, "missing", None) if grows else "marginalize"
+        super().__init__(arguments, policy)
+        self._model, self._takes_gaps = model, takes_gaps
+        self.features = features_of(model, grows=grows)
+
+    @property
+    def is_named(self) -> bool:
+        return hasattr(self._model, "feature_names_in_")
+
+    def _expected(self) -> list[str]:
+        return expected_names(self._model, self._arguments)
+
+    def _new_labels(self, as_text: bool) -> LabelReader:
+        (labels := super()._new_labels(as_text)).start_from(self._model)
+        return labels
+
+    def _reader(self, table: TableFile) -> FeatureReader:
+        others = table.find([*self._target, *getattr(self._arguments, "ignore", ())])
+        sources = match_features(table, self._model, self.features, others)
+        return FeatureReader(table, self.features, sources, allow_missing=self._takes_gaps)
 
 
 class _Totals:
@@ -380,14 +453,14 @@ class _Totals:
 
 def usable(estimator: Any, batch: Batch) -> Batch:
     """Return the rows that an estimator learns from. It would warn of the others in each batch."""
-    if getattr(estimator, "missing", None) != "marginalize":
+    if hasattr(estimator, "kinds") or getattr(estimator, "missing", None) in ("raise", "em"):
         return batch
     is_complete = ~has_gaps(batch.X)
     return batch if is_complete.all() else Batch(batch.X.filter(is_complete), batch.y[is_complete])
 
 
 def as_matrix(X: pa.Table) -> Array:
-    """Return numeric features as one array, for a model that has no column names."""
+    """Return features as one array, for a model that has no column names."""
     return np.stack([column.to_numpy() for column in X.columns]).T
 
 
@@ -397,7 +470,7 @@ def has_gaps(X: pa.Table) -> Array:
 
 
 def _are_small(labels: LabelReader, most: int) -> bool:
-    return len(labels.counts) > max(most, labels.counts.sum() / 2)
+    return np.count_nonzero(labels.counts) > max(most, labels.counts.sum() / 2)
 
 
 def _refuse_identifiers(labels: LabelReader, most: int) -> None:

@@ -61,7 +61,19 @@ def starting_model(arguments: Namespace) -> Any:
     """Return the estimator that `fit` is to teach, once it is sure to have a place to be saved."""
     check_output(arguments.output, inputs=[*arguments.files, *(arguments.labels or [])])
     check_replaced(arguments.output, SIGNATURE, "a model file")
-    return new_model(arguments.model, settings_for([arguments.model], arguments)[arguments.model])
+    if not arguments.update:
+        name = arguments.model
+        return new_model(name, settings_for([name], arguments)[name])
+    if arguments.settings or arguments.categorical:
+        raise UserError(
+            "--update keeps the model's settings, so it takes no --set or --categorical."
+        )
+    model = gaussbayes.load(arguments.update)
+    if not model.__sklearn_is_fitted__():
+        raise UserError(f"{arguments.update} holds a model that has not been fitted.")
+    if arguments.missing and hasattr(model, "missing"):
+        model.refit(missing=arguments.missing)
+    return model
 
 
 def save_fitted(
@@ -69,28 +81,38 @@ def save_fitted(
 ) -> None:
     """Save an estimator that has learnt from so many rows or pixels, and describe it."""
     model.save(arguments.output)
-    chosen, feature = (
-        getattr(model, "best_estimator_", None),
-        "band" if noun == "pixel" else "feature",
+    done = (
+        f"Updated {arguments.update} with"
+        if arguments.update
+        else f"Fitted the {arguments.model} model to"
     )
-    print(
-        f"Fitted the {arguments.model} model to {counted(count, noun)}.\n"
-        f"{counted(len(columns), feature)}: {listed(columns)}\n"
-        f"{counted(len(model.classes_), 'class')}: {listed(model.classes_)}"
-        + (f"\nSaved {' '.join(repr(chosen).split())}, calibrated." if chosen else ""),
-        file=sys.stderr,
-    )
+    lines = [
+        f"{done} {counted(count, noun)}.",
+        f"{counted(len(columns), 'band' if noun == 'pixel' else 'feature')}: {listed(columns)}",
+        f"{counted(len(model.classes_), 'class')}: {listed(model.classes_)}",
+    ]
+    if hasattr(model, "best_estimator_"):
+        results = model.cv_results_
+        accuracy = results["mean_test_score"][list(results["params"]).index(model.best_params_)]
+        lines.append(f"Chose and calibrated {' '.join(repr(model.best_estimator_).split())}.")
+        lines.append(f"Cross-validated accuracy: {accuracy:.4f}")
+    print(*lines, sep="\n", file=sys.stderr)
 
 
 # Saved models.
 
 
-def kinds_of(model: Any) -> list[tuple[str, Array | None]]:
-    """Return the kind of each of a model's features, and its categories if it has any."""
+def kinds_of(model: Any, grows: bool) -> list[tuple[str, Array | None]]:
+    """Return the kind of each of a model's features, and its categories if it has any.
+
+    A column that has had no cell plays no part, unless the model ``grows``.
+    """
     if (core := model_of(model)).estimator != "MixedNB":
         return [("gaussian", None)] * model.n_features_in_
     columns = zip(core.statistics.columns(), core.statistics.observed, strict=True)
-    return [column if is_observed else ("ignored", None) for column, is_observed in columns]
+    return [
+        column if is_observed or grows else ("ignored", None) for column, is_observed in columns
+    ]
 
 
 def with_schema(model: Any, **changes: Any) -> TrainedModel:
@@ -115,6 +137,14 @@ def with_policy(model: Any, policy: str | None) -> tuple[Any, bool]:
     if own and policy and (policy == "raise") != (own == "raise"):
         model = TrainedModel(core.with_params(missing="marginalize" if own == "raise" else "raise"))
     return model, (policy or own or "raise") != "raise"
+
+
+def result_options(arguments: Namespace) -> dict[str, Any]:
+    """Return what `predict` is to add to its predictions, as `result_columns` takes it."""
+    if arguments.reject_by and arguments.reject is None:
+        raise UserError("--reject-by needs --reject.")
+    names = "proba", "confidence", "top_k", "reject", "reject_by"
+    return {name: getattr(arguments, name) for name in names}
 
 
 def check_reject(model: Any, reject: float | None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import timeit
 import warnings
@@ -15,12 +16,24 @@ import numpy as np
 import gaussbayes
 
 from .._batches import probabilities_of
-from .._support import Array, atomic_write, require
+from .._support import Array, atomic_write, require, require_memory
 from .arguments import build_parser
-from .console import UserError, check_output, check_replaced, print_table, printable
+from .console import (
+    UserError,
+    check_output,
+    check_replaced,
+    counted,
+    listed,
+    print_table,
+    printable,
+    warn,
+)
 from .models import STRUCTURES, new_model, with_schema
 
 _SMALLEST_PROBABILITY = np.finfo(np.float64).eps  # As in scikit-learn's log loss.
+_MOST_CLASSES_IN_MATRIX = 30
+_LISTED_MISTAKES = 15
+_LINE_WIDTH = 100
 _TIMED_ROWS = 200_000
 _TIMED_RUNS = 5
 
@@ -30,7 +43,8 @@ class Evaluation:
 
     def __init__(self) -> None:
         self._pairs: Counter[tuple[Any, Any]] = Counter()  # Of a true and a predicted class.
-        self._loss = 0.0
+        self._known: list[Any] = []
+        self.n_rows, self._loss = 0, 0.0
 
     def add(self, model: Any, X: Any, y: Array, classes: Array | None = None) -> None:
         """Score some rows. ``y`` holds their labels, or else positions in ``classes``.
@@ -40,6 +54,7 @@ class Evaluation:
         if classes is None:
             classes, y = np.unique(y, return_inverse=True)
         known, labels = model.classes_.tolist(), classes.tolist()
+        self._known, self.n_rows = known, self.n_rows + len(y)
         unnamed = {"feature_names": None} if isinstance(X, np.ndarray) else {}
         coded = with_schema(model, classes=np.arange(len(known)), **unnamed)
         pairs, counts = np.unique(y * len(known) + coded.predict(X), return_counts=True)
@@ -54,14 +69,83 @@ class Evaluation:
     @property
     def accuracy(self) -> float:
         """The share of the rows that were predicted rightly."""
-        return (
-            sum(n for (true, said), n in self._pairs.items() if true == said) / self._pairs.total()
-        )
+        return sum(n for (true, said), n in self._pairs.items() if true == said) / self.n_rows
 
     @property
     def log_loss(self) -> float:
         """The mean of minus the log probability of the true class."""
-        return self._loss / self._pairs.total()
+        return self._loss / self.n_rows
+
+    def show(self, as_json: bool, noun: str) -> None:
+        """Print the figures for a reader, or as JSON. A row is called by this ``noun``."""
+        unseen = list({true for true, _ in self._pairs}.difference(self._known))
+        classes = (
+            sorted([*self._known, *unseen], key=lambda c: (isinstance(c, str), c))
+            if unseen
+            else self._known
+        )
+        true, said = Counter[Any](), Counter[Any]()
+        for (label, prediction), count in self._pairs.items():
+            true[label] += count
+            said[prediction] += count
+        # As in scikit-learn, a share of no rows is 0.
+        precision = [self._pairs[c, c] / max(said[c], 1) for c in classes]
+        recall = [self._pairs[c, c] / max(true[c], 1) for c in classes]
+        chance = sum(true[c] * said[c] for c in true) / self.n_rows**2
+        figures = {
+            "accuracy": self.accuracy,
+            "balanced_accuracy": sum(recall) / len(true),
+            "kappa": (self.accuracy - chance) / (1 - chance) if chance < 1 else None,
+            "log_loss": self.log_loss,
+        }
+        if unseen:
+            count = counted(sum(true[c] for c in unseen), noun)
+            labels = listed(sorted(unseen, key=str))
+            warn(f"labels that the model has never seen count as mistakes, in {count}: {labels}.")
+        if as_json:
+            require_memory(10 * len(classes) ** 2, "The confusion matrix", "Leave out --json.")
+            confusion = [[self._pairs[a, b] for b in classes] for a in classes]
+            by_class = {"precision": precision, "recall": recall, "confusion": confusion}
+            print(json.dumps({**figures, "classes": classes, **by_class}, default=str))
+            return
+
+        print(f"Evaluated on {counted(self.n_rows, noun)}.\n")
+        print_table([[name.replace("_", " "), _share(value)] for name, value in figures.items()])
+        table = [["class", f"{noun}s", "precision", "recall"]]
+        for c, *shares in zip(classes, precision, recall, strict=True):
+            defined = (
+                share if n else None for share, n in zip(shares, (said[c], true[c]), strict=True)
+            )
+            table.append(
+                [
+                    printable(c) + " (never seen)" * (c in unseen),
+                    f"{true[c]:,}",
+                    *map(_share, defined),
+                ]
+            )
+        print()
+        print_table(table)
+        self._print_confusion(classes, noun)
+
+    def _print_confusion(self, classes: list[Any], noun: str) -> None:
+        if len(classes) > _MOST_CLASSES_IN_MATRIX:
+            mistakes = Counter({pair: n for pair, n in self._pairs.items() if pair[0] != pair[1]})
+            print("\nThe commonest mistakes. --json has the whole confusion matrix.")
+            commonest = mistakes.most_common(_LISTED_MISTAKES)
+            rows = [[printable(a), printable(b), f"{n:,}"] for (a, b), n in commonest]
+            print_table([["true", "predicted", f"{noun}s"], *rows])
+            return
+        names = titles = list(map(printable, classes))
+        if max(map(len, names)) + sum(len(name) + 2 for name in names) > _LINE_WIDTH:
+            titles = [str(number) for number in range(1, len(names) + 1)]
+            names = [f"{title:>2} {name}" for title, name in zip(titles, names, strict=True)]
+        counts = ([f"{self._pairs[a, b]:,}" for b in classes] for a in classes)
+        print("\nConfusion matrix, with true classes in rows and predictions in columns:")
+        print_table([["", *titles], *([n, *row] for n, row in zip(names, counts, strict=True))])
+
+
+def _share(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
 
 
 # A saved model.

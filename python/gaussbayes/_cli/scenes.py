@@ -125,11 +125,11 @@ def _require_classes(values: set[Any], path: str) -> None:
         raise UserError(f"the labels have over {_MOST_CLASSES:,} values: these are no classes.")
 
 
-def predict(arguments: Namespace) -> None:
+def predict(arguments: Namespace) -> int:
     """Classify a scene. One window is scored while the last is written and the next is read."""
     if not has_tiff_name(arguments.output or ""):
         raise UserError("the classes of a raster go to a GeoTIFF. Name one, as in -o classes.tif.")
-    check_output(arguments.output, inputs=[arguments.model, arguments.file])
+    check_output(arguments.output, inputs=[arguments.model, *arguments.files])
     model, _ = with_policy(load_model(arguments.model), arguments.missing)
     check_reject(model, arguments.reject)
     product, count = _Product(model, arguments), model.n_features_in_
@@ -140,7 +140,7 @@ def predict(arguments: Namespace) -> None:
         (cells,) = draw(model_of(model), image, product.task, [layer])
         return cells.transpose(2, 0, 1), Window(*image.origin[::-1], *image.shape[::-1])
 
-    with _open(arguments.file, arguments.gaps) as scene:
+    with _open(arguments.files[0], arguments.gaps) as scene:
         bands = scene.find(arguments.features) or scene.match(names, count, "the model")
         shape = scene.window_shape(len(product.bands) * layer.dtype.itemsize)
         windows = scene.windows(shape)
@@ -149,6 +149,7 @@ def predict(arguments: Namespace) -> None:
         with output as file, closing(windows), closing(maps):
             for cells, window in maps:
                 file.write(cells, window=window)
+        return int(scene.file.width * scene.file.height)
 
 
 # Reading.

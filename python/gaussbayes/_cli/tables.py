@@ -108,6 +108,14 @@ def is_pipe(path: str) -> bool:
     return path == "-" or not (os.path.isfile(path) or os.path.isdir(path))
 
 
+def check_inputs(paths: Sequence[str]) -> None:
+    """Refuse now an input that is not there, and not after those before it have been read."""
+    if paths.count("-") > 1:
+        raise UserError("standard input (-) can be read only once.")
+    for path in set(paths) - {"-"}:
+        os.stat(path)
+
+
 class ByteSource:
     """The bytes of a file or a pipe, decompressed, whose `head` can be seen before they are read.
 
@@ -220,7 +228,8 @@ class TableFile:
 
         def steps() -> Generator[_Step, None, None]:
             done = 0
-            for batch, place in self._read(list(dict.fromkeys(map(self.origin, names)))):
+            read = self._read(list(dict.fromkeys(map(self.origin, names))))
+            for batch, place in read if self.is_delimited else _read_ahead(read):
                 if len(batch):
                     self.place, done = place, done + len(batch)
                     yield _Step(batch, self._progress(done))
@@ -260,7 +269,7 @@ class TableFile:
         lists = {}
         for name, column in zip(names, self.first_rows(names).columns, strict=True):
             if is_text(column.type):
-                filled = (cell for cell in map(pa.Scalar.as_py, column[:_PROBED_ROWS]) if cell)
+                filled = (text for cell in column[:_PROBED_ROWS] if (text := cell.as_py()))
                 if not _LIST_AS_TEXT.fullmatch(next(filled, "")):
                     continue
             column = as_list_column(column)
@@ -308,6 +317,13 @@ def _stored_index(schema: pa.Schema) -> list[Any]:
 
 def _batch_rows(row_bytes: int, columns: int) -> int:
     return min(_MOST_BATCH_ROWS, max(1, batch_bytes(_BATCH_BYTES, columns) // row_bytes))
+
+
+def _read_ahead(batches: _Batches) -> _Batches:
+    """Decode the next batch in a thread, while the caller works on this one."""
+    with closing(map_ahead(lambda _: next(batches, None), itertools.count())) as ahead:
+        while item := next(ahead):
+            yield item
 
 
 def _rows_from(start: int, name: str) -> Place:
@@ -393,11 +409,8 @@ class _ParquetFiles(TableFile):
             yield pq.ParquetFile(file, pre_buffer=False, buffer_size=_BUFFER_BYTES)
 
     def _read(self, names: list[str]) -> _Batches:
-        batches = itertools.chain.from_iterable(self._decode(path, names) for path in self._keys)
-        # The next batch is decoded in a thread, while the caller works on this one.
-        with closing(map_ahead(lambda _: next(batches, None), itertools.count())) as ahead:
-            while item := next(ahead):
-                yield item
+        for path in self._keys:
+            yield from self._decode(path, names)
 
     def _decode(self, path: str, names: list[str]) -> _Batches:
         keys, start = self._keys[path], 0
@@ -520,7 +533,7 @@ class NpyFile(TableFile):
 
     def _read(self, names: list[str]) -> _Batches:
         size = _batch_rows(max(self._row_bytes, 8 * len(self.header)), len(names))
-        return map_ahead(lambda rows: self.rows(rows, names), spans(self.n_rows, size))
+        return (self.rows(rows, names) for rows in spans(self.n_rows, size))
 
     def rows(self, rows: slice, names: list[str]) -> tuple[pa.RecordBatch, Place]:
         """Copy some rows. The file is mapped anew, or its pages would add up as our memory."""
