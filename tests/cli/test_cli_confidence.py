@@ -41,9 +41,8 @@ def test_any_model_gives_confidence_and_top_classes(model, tmp_path):
     np.testing.assert_allclose(found[tops[1::2]], -np.sort(-proba)[:, :2])
 
 
-def test_reject_follows_the_calibration_and_says_if_there_is_none(tmp_path):
+def test_reject_follows_the_calibration(tmp_path):
     model = gaussbayes.GaussianBayesClassifier().fit(X[:300], y[:300])
-    assert "not calibrated" in succeed("predict", *files(tmp_path, model), "--reject", 0.1).err
     paths = files(tmp_path, model.calibrate(X[300:], y[300:]))
     outcome = succeed("predict", *paths, "--reject", 0.1, "--confidence")
     expected = model.classify(X, 0.1)
@@ -67,7 +66,7 @@ def test_reject_follows_the_calibration_and_says_if_there_is_none(tmp_path):
         (["--reject", "5"], "from 0 to 1"),
         (["--reject", "1%"], "such as 0.01"),
         (["--reject", "nan"], "from 0 to 1"),
-        (["--reject", "0.1"], "a GaussianNB model lacks"),
+        (["--reject", "0.1"], "a GaussianNB lacks"),
     ],
 )
 def test_what_cannot_be_done_is_named(options, message, tmp_path):

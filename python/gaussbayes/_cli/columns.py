@@ -446,9 +446,11 @@ class LabelReader:
         self._verbatim, self._allow_missing = verbatim, allow_missing
         self._n_missing, self._n_fractions, self._n_known = 0, 0, 0
         self._lookup: _Lookup | None = None
+        self._takes_any_type = False
 
-    def start_from(self, model: Any) -> None:
-        """Begin with the classes of a fitted model, in their own type."""
+    def start_from(self, model: Any, *, grows: bool) -> None:
+        """Begin with the classes of a fitted model. If it ``grows``, new ones need their type."""
+        self._takes_any_type = not grows
         known = class_labels(model)
         self.classes, self._lookup = np.array(model.classes_), _Lookup(known)
         self.counts, self._n_known = np.zeros(len(known), np.int64), len(known)
@@ -496,6 +498,10 @@ class LabelReader:
             self._type = self._type or _label_type(new, cells)
             values = [_as_type(text, self._type) for text in new]
             misfits = [text for text in new if not _is_of_type(text, self._type)]
+            if misfits and self._lookup and not self._takes_any_type:
+                raise error(
+                    misfits[0], f"{{}} is unlike the model's classes, {listed(self.classes, 3)}."
+                )
             if misfits and not self._lookup:
                 problem = "{} is unlike the labels before it. Use --text-labels."
                 raise LabelsAreTextError(error(misfits[0], problem))

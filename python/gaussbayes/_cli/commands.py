@@ -18,7 +18,7 @@ from .._engine.rows import BadRowError
 from .._scoring import load_model, model_of
 from ..arrow import Output, class_labels
 from .columns import Feature, FeatureReader
-from .console import UserError, check_output, counted, listed, numbered, quoted, warn
+from .console import UserError, check_output, numbered, quoted
 from .features import (
     FilesForModel,
     LabelledFiles,
@@ -27,7 +27,6 @@ from .features import (
     expected_names,
     features_of,
     match_features,
-    usable,
 )
 from .models import result_options, save_fitted, starting_model, with_policy, with_schema
 from .reports import Evaluation
@@ -41,37 +40,22 @@ def fit(arguments: Namespace) -> None:
     files: LabelledFiles
     is_mixed = hasattr(model, "kinds")
     if arguments.update:
-        policy = arguments.missing or getattr(model, "missing", "em" if is_mixed else "raise")
-        files = FilesForModel(arguments, model, takes_gaps=policy != "raise", grows=True)
+        takes_gaps = with_policy(model, arguments.missing)[1]
+        files = FilesForModel(arguments, model, takes_gaps=takes_gaps, grows=True)
     else:
         files = TrainingFiles(arguments, [arguments.model])
 
-    def learn(batches: Iterator[Batch]) -> int:
+    def learn(batches: Iterator[Batch]) -> None:
         if is_mixed and not arguments.update:
             model.set_params(kinds=[feature.kind for feature in files.features])
-        is_named, n_rows = files.is_named, 0
+        if not files.is_named:
+            batches = (Batch(as_matrix(batch.X), batch.y) for batch in batches)
+        fit_batches(model, batches, sample=True, resume=bool(arguments.update))
 
-        def given() -> Iterator[Batch]:
-            nonlocal n_rows
-            for X, y, *_ in (usable(model, batch) for batch in batches):
-                n_rows += len(y)
-                yield Batch(X if is_named else as_matrix(X), y)
-            if not n_rows:
-                raise UserError(
-                    "every row has a missing value. Try --missing em, or --model mixed."
-                )
-
-        fit_batches(model, given(), sample=True, resume=bool(arguments.update))
-        return n_rows
-
-    n_rows = files.feed(learn)
-    if left_out := files.labels.counts.sum() - n_rows:
-        lost = sorted(set(files.labels.classes.tolist()) - set(model.classes_.tolist()))
-        whose = f" That is every row of class {listed(lost)}." if lost else ""
-        advice = "" if arguments.model == "mixture" else " Try --missing em."
-        warn(f"left out {counted(left_out, 'row')} with missing values.{whose}{advice}")
+    files.feed(learn)
     names = [feature.name for feature in files.features]
-    save_fitted(model, arguments, n_rows, "row", names if files.is_named else numbered(len(names)))
+    shown = names if files.is_named else numbered(len(names))
+    save_fitted(model, arguments, int(files.labels.counts.sum()), "row", shown)
 
 
 def evaluate(arguments: Namespace) -> None:

@@ -20,7 +20,7 @@ from .._search.folds import turns_in_class
 from .._support import Array
 from .columns import Feature
 from .console import UserError, counted, print_table
-from .features import TrainingFiles, as_matrix, has_gaps, usable
+from .features import TrainingFiles, as_matrix
 from .models import MIXED, MODELS, STRUCTURES, new_model, settings_for
 from .reports import Evaluation, check_figure, save_figure
 from .tables import ByteSource, is_pipe
@@ -71,7 +71,7 @@ def compare(arguments: Namespace) -> None:
     if arguments.plot:
         X = pa.concat_tables([each.X for each in plotted], promote_options="permissive")
         y = np.concatenate([each.y for each in plotted])
-        is_complete = ~has_gaps(X)
+        is_complete = ~np.isnan(as_matrix(X)).any(axis=1)
         save_figure(arguments.plot, X.filter(is_complete), y[is_complete])
 
 
@@ -120,8 +120,7 @@ class _Contest:
     def learn(self, fold: int, batch: Batch) -> None:
         """Add rows of one fold."""
         for name, learners in self._learners.items():
-            own = Batch(batch.X.select(self.columns(name)), batch.y)
-            learners[fold].add(usable(self.estimators[name], own))
+            learners[fold].add(Batch(batch.X.select(self.columns(name)), batch.y))
 
     def without(self, fold: int) -> dict[str, Any]:
         """Return each model, fitted on all the other folds."""

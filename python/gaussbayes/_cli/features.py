@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from argparse import Namespace
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
@@ -403,7 +402,7 @@ class FilesForModel(LabelledFiles):
         # Leaving out a row without a label flatters no model.
         policy = arguments.missing or getattr(model, "missing", None) if grows else "marginalize"
         super().__init__(arguments, policy)
-        self._model, self._takes_gaps = model, takes_gaps
+        self._model, self._takes_gaps, self._grows = model, takes_gaps, grows
         self.features = features_of(model, grows=grows)
 
     @property
@@ -414,7 +413,7 @@ class FilesForModel(LabelledFiles):
         return expected_names(self._model, self._arguments)
 
     def _new_labels(self, as_text: bool) -> LabelReader:
-        (labels := super()._new_labels(as_text)).start_from(self._model)
+        (labels := super()._new_labels(as_text)).start_from(self._model, grows=self._grows)
         return labels
 
     def _reader(self, table: TableFile) -> FeatureReader:
@@ -451,22 +450,9 @@ class _Totals:
         return X, cells
 
 
-def usable(estimator: Any, batch: Batch) -> Batch:
-    """Return the rows that an estimator learns from. It would warn of the others in each batch."""
-    if hasattr(estimator, "kinds") or getattr(estimator, "missing", None) in ("raise", "em"):
-        return batch
-    is_complete = ~has_gaps(batch.X)
-    return batch if is_complete.all() else Batch(batch.X.filter(is_complete), batch.y[is_complete])
-
-
 def as_matrix(X: pa.Table) -> Array:
     """Return features as one array, for a model that has no column names."""
     return np.stack([column.to_numpy() for column in X.columns]).T
-
-
-def has_gaps(X: pa.Table) -> Array:
-    """Tell which rows of numbers lack one."""
-    return functools.reduce(np.logical_or, (np.isnan(column.to_numpy()) for column in X.columns))
 
 
 def _are_small(labels: LabelReader, most: int) -> bool:

@@ -12,7 +12,7 @@ import gaussbayes
 from .._scoring import TrainedModel, model_of
 from .._storage.container import SIGNATURE
 from .._support import Array
-from .console import UserError, check_output, check_replaced, counted, listed, warn
+from .console import UserError, check_output, check_replaced, counted, listed
 
 STRUCTURES: dict[str, dict[str, bool]] = {
     "naive": {"diagonal": True},
@@ -145,16 +145,3 @@ def result_options(arguments: Namespace) -> dict[str, Any]:
         raise UserError("--reject-by needs --reject.")
     names = "proba", "confidence", "top_k", "reject", "reject_by"
     return {name: getattr(arguments, name) for name in names}
-
-
-def check_reject(model: Any, reject: float | None) -> None:
-    """Refuse a model that cannot reject rows, and warn if it may reject too many."""
-    if reject is not None and not hasattr(model, "classify"):
-        raise UserError(
-            f"--reject needs distances, which a {model_of(model).estimator} model lacks."
-        )
-    if reject and model_of(model).calibration.rejection is None:
-        warn(
-            "this model is not calibrated, so --reject takes its classes for Gaussian, and may "
-            "reject far more rows than that share."
-        )

@@ -40,7 +40,6 @@ from .console import (
 from .models import (
     MIXED,
     check_feature_count,
-    check_reject,
     new_model,
     save_fitted,
     settings_for,
@@ -131,7 +130,6 @@ def predict(arguments: Namespace) -> int:
         raise UserError("the classes of a raster go to a GeoTIFF. Name one, as in -o classes.tif.")
     check_output(arguments.output, inputs=[arguments.model, *arguments.files])
     model, _ = with_policy(load_model(arguments.model), arguments.missing)
-    check_reject(model, arguments.reject)
     product, count = _Product(model, arguments), model.n_features_in_
     check_feature_count(len(arguments.features), count, "band")
     names, layer = list(getattr(model, "feature_names_in_", ())), product.layer
