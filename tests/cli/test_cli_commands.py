@@ -328,7 +328,7 @@ def test_missing_values(tmp_path, expected):
     assert outcome.column("prediction") == list(marginal)
 
     outcome = succeed("fit", path, *TARGET, "--missing", "marginalize", "-o", "fitted")
-    assert "left out 6 rows" in outcome.err
+    assert "6 of the 300 rows have missing values and are left out" in outcome.err
     complete = frame.dropna()
     reference = GaussianBayesClassifier().fit(complete[FEATURES], complete["kind"])
     assert_same_posteriors(gaussbayes.load("fitted"), reference)

@@ -97,6 +97,8 @@ def test_a_warning_names_its_column(tmp_path, options):
     frame["rare"] = (np.arange(len(frame)) % 7 == 0) * (frame["kind"] != frame["kind"][0]) * 1.0
     if "em" in options:
         frame.loc[::10, "width"] = np.nan
-    outcome = succeed("compare", saved(frame, tmp_path / "data.csv"), *TARGET, *options)
+    outcome = succeed(
+        "compare", saved(frame, tmp_path / "data.csv"), *TARGET, *options, "--set=pooling=0"
+    )
     assert "Column 'rare' of X is constant" in outcome.err
     assert outcome.err.count("warning:") == 1

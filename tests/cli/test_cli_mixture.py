@@ -48,7 +48,7 @@ def test_gaps_are_left_out_of_the_fit_and_scored_on_request(tmp_path):
     frame.loc[:4, "width"] = np.nan
     path = saved(frame, tmp_path / "data.csv")
     assert "Use --missing marginalize" in refusal(*FIT, path, "--missing", "em")
-    assert "left out 5 rows" in succeed(*FIT, path, "--missing", "marginalize").err
+    assert "5 of the 300 rows" in succeed(*FIT, path, "--missing", "marginalize").err
     succeed(*FIT, whole)
     expected = gaussbayes.load("model").refit(missing="marginalize").predict(frame[FEATURES])
     outcome = succeed("predict", "model", path, "--missing", "marginalize")

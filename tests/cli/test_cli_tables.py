@@ -119,7 +119,7 @@ def test_a_bad_list_names_its_row(tmp_path, model, row, cell, message):
 def test_a_missing_list_is_a_row_of_gaps(tmp_path, model, gap):
     path = written(table_of([gap, *X[1:, 1:4].tolist()]), tmp_path / "gap.parquet")
     outcome = succeed("fit", path, *TRAINING, "--missing", "marginalize", "-o", model)
-    assert "left out 1 row" in outcome.err
+    assert "1 of the 240 rows" in outcome.err
     assert len(succeed("predict", model, path).rows) == N + 1
 
 
