@@ -405,14 +405,14 @@ def test_predict_with_a_model_of_counts(name, tmp_path):
     expected = getattr(naive_bayes, name)(alpha=0.5).fit(counts, Y).predict(counts)
     outcome = succeed("predict", "model", saved(counts, tmp_path / "counts.csv"))
     assert outcome.column("prediction") == list(expected)
-    assert re.search(rf"{name}\nsettings: +alpha=0.5", succeed("info", "model").out)
+    assert re.search(rf"(?s){name}\n.*settings: +alpha=0.5", succeed("info", "model").out)
 
 
 def test_info(data):
     assert re.search(rf"backend: +{gaussbayes.info()['backend']}", succeed("info").out)
     fit(data, *TARGET, "--model", "naive")
     report = succeed("info", "fitted").out
-    assert "(naive)" in report
+    assert report.startswith(str(gaussbayes.load("fitted").summary()))
     assert "length, width, weight" in report
     assert re.search(rf"iris +{sum(Y == 'iris')} +{np.mean(Y == 'iris'):.4f}", report)
 

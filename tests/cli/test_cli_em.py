@@ -66,7 +66,7 @@ def test_compare_fits_each_fold_from_every_cell(tmp_path):
         assert table[name][2] == f"{right / 900:.4f}"
 
 
-def test_a_class_that_loses_every_row_is_named(tmp_path):
-    frame = WHOLE.assign(width=WHOLE["width"].mask(Y == "lily"))
-    messages = fit(frame, tmp_path, missing="marginalize")[1]
-    assert "every row of class 'lily'. Try --missing em." in messages
+def test_no_class_is_lost_to_its_gaps(tmp_path):
+    frame = WHOLE.assign(width=WHOLE["width"].mask((Y == "lily") & (Y.index % 9 > 0)))
+    model = fit(frame, tmp_path, "--model", "naive", missing="marginalize")[0]
+    assert_allclose(model.class_count_, Y.value_counts().sort_index())

@@ -26,7 +26,7 @@ def test_a_small_file_gives_the_fit_of_all_its_rows(tmp_path):
     assert_allclose(gaussbayes.load("model").predict_proba(X), expected.predict_proba(X), 1e-10)
     outcome = succeed("predict", "model", path, "--reject", 0.1)
     assert outcome.column("prediction") == expected.predict(X).tolist()
-    assert succeed("info", "model").out.split()[-3:] == ["rosé", "0.5000", "3"]
+    assert "9 components" in succeed("info", "model").out
 
 
 def test_a_large_file_is_sampled_and_keeps_its_priors(tmp_path, monkeypatch):

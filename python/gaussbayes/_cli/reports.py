@@ -28,7 +28,7 @@ from .console import (
     printable,
     warn,
 )
-from .models import STRUCTURES, new_model, with_schema
+from .models import new_model, with_schema
 
 _SMALLEST_PROBABILITY = np.finfo(np.float64).eps  # As in scikit-learn's log loss.
 _MOST_CLASSES_IN_MATRIX = 30
@@ -181,28 +181,16 @@ def _print_model(model: Any) -> None:
     features = list(getattr(model, "feature_names_in_", []))
     if features and hasattr(model, "kinds_"):
         features = [f"{name} ({kind})" for name, kind in zip(features, model.kinds_, strict=True)]
+    print(*map(printable, str(model.summary()).splitlines()), "", sep="\n")
     _print_facts(
         {
-            "model": _model_name(model),
             "settings": settings or "defaults",
             "parameters": getattr(model, "n_parameters_", None),
             "temperature": _rounded(getattr(model, "temperature_", 1), unless=1),
             "Student's df": _rounded(getattr(model, "df_", None), unless=None),
-            "features": model.n_features_in_,
             "columns": features or "unnamed, so taken in order",
-            "classes": len(model.classes_),
         }
     )
-
-    columns = [["class", *map(printable, model.classes_)]]
-    for title, attribute, style in [("rows", "class_count_", ",.12g"), ("prior", "priors_", ".4f")]:
-        if hasattr(model, attribute):
-            columns.append([title, *(format(value, style) for value in getattr(model, attribute))])
-    if hasattr(model, "component_class_"):
-        sizes = Counter(model.component_class_.tolist())
-        columns.append(["components", *(str(sizes[label]) for label in model.classes_.tolist())])
-    print()
-    print_table(list(zip(*columns, strict=True)))
 
 
 def _rounded(value: float | None, unless: float | None) -> str | None:
@@ -215,17 +203,6 @@ def _print_facts(facts: Mapping[str, object]) -> None:
         if value is not None:
             text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
             print(f"{name + ':':{width}} {printable(text)}")
-
-
-def _model_name(model: Any) -> str:
-    """Name an estimator's class, and its structure if it has one."""
-    flags = {"shared_cov", "diagonal", "spherical"}
-    chosen = {flag: True for flag in flags if getattr(model, flag, False)}
-    if isinstance(model, gaussbayes.GaussianBayesClassifier):
-        for name, structure in STRUCTURES.items():
-            if structure == chosen:
-                return f"{type(model).__name__} ({name})"
-    return type(model).__name__
 
 
 # Comparisons.
