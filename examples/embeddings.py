@@ -35,12 +35,12 @@ search = GaussianBayesClassifierCV(n_components=1).fit(X_train, y_train)
 print(f"chose {search.best_params_}")
 print(f"known topics right: {search.score(X_test, y_test):.1%}")
 
-# A posterior always favours some topic, so rejection goes by distance. Uncalibrated, it trusts the
-# Gaussian's tails and refuses far too much. The relative distance discounts mere oddness.
+# A posterior always favours some topic, so rejection goes by distance. Chi-square trusts the
+# Gaussian's tails, and refuses far too much. The relative distance discounts mere oddness.
 plain = GaussianBayesClassifier(shared_cov=True).fit(X_train, y_train)
 print("rejected at reject=0.01    known  unknown")
 for name, model, by in [
-    ("uncalibrated", plain, "distance"),
+    ("chi-square", plain, "chi2"),
     ("calibrated", search, "distance"),
     ("calibrated, relative", search, "relative"),
 ]:

@@ -288,11 +288,12 @@ class Scoring:
         X : array-like of shape (n_rows, n_features)
             The rows to classify.
         reject : float, optional
-            The share of ordinary rows to refuse, as the farthest from their class. The limit is a
-            quantile that `calibrate` stored, or else that of chi-square, with one degree of freedom
-            for each feature that counts. A row with no features is refused too.
-        by : {"distance", "relative"}, default="distance"
-            Which of the distances of `mahalanobis` decides. ``"relative"`` needs `calibrate`.
+            The share of ordinary rows to refuse, as the farthest from their class. It needs a
+            calibration that still describes the model, from at least 1 / ``reject`` rows. A row
+            with no features is refused too.
+        by : {"distance", "relative", "chi2"}, default="distance"
+            Which of the distances of `mahalanobis` decides. ``"chi2"`` needs no calibration: it
+            takes the classes for Gaussian, as a model from ``from_parameters`` always may.
 
         Returns
         -------
@@ -302,9 +303,9 @@ class Scoring:
         """
         model, rows = self._rows(X)
         share = None if reject is None else check_fraction("reject", reject, "None or ")
-        relative = check_choice("by", by, "distance", "relative") == "relative"
+        check_choice("by", by, "distance", "relative", "chi2")
         with naming_columns(model.schema.feature_names):
-            return model.classify(rows, share, relative)
+            return model.classify(rows, share, by)
 
     @optional
     def sample(self, n: int, random_state: Any = None) -> tuple[Floats, Array]:

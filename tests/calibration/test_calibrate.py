@@ -2,7 +2,6 @@
 
 import pickle
 import tracemalloc
-import warnings
 
 import dask.array as da
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 from calibration_support import log_densities, student_rows
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
+from scipy.stats import chi2
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
@@ -59,7 +59,10 @@ def test_the_temperature_is_the_least_of_its_penalised_loss(exaggeration):
 
     def loss(log_temperature):
         logs = log_softmax(joint / np.exp(log_temperature), axis=1)
-        return log_temperature**2 / 8 - logs[np.arange(len(y)), y].sum()
+        return (
+            log_temperature**2 / (8 if log_temperature > 0 else 0.2)
+            - logs[np.arange(len(y)), y].sum()
+        )
 
     scores = Scores.of_log_joint(y, np.ones(len(y)), joint.T)
     best = minimize_scalar(loss, bounds=(-6, 27), options={"xatol": 1e-7}).x
@@ -98,13 +101,26 @@ def test_rows_that_are_all_easy_leave_the_temperature_alone():
     assert (alone.temperature_, alone.df_) == (pytest.approx(1), None)
 
 
-def test_an_outlier_needs_tails_or_gets_a_warning():
-    (X, y), model = draw(1000), true_model()
-    X[np.argmin(y), 0] = -9999
-    assert model.calibrate(X, y).df_ is not None
-    assert model.temperature_ == pytest.approx(1, rel=0.5)
-    with pytest.warns(UserWarning, match="alone sets the temperature"):
-        model.calibrate(X, y, heavy_tails=False)
+@pytest.mark.parametrize(("n", "wild"), [(100, 1), (1000, 1), (1000, 10)])
+@pytest.mark.parametrize("kind", [GaussianBayesClassifier, gaussbayes.MixedNB])
+def test_wild_rows_do_not_set_the_temperature(kind, n, wild):
+    (X, y), model = draw(n), kind().fit(*draw(3000, seed=1))
+    X[np.flatnonzero(y == 0)[:wild], 0] = -9999
+    is_sound = X[:, 0] > -9999
+    expected = model.calibrate(X[is_sound], y[is_sound]).temperature_
+    assert model.calibrate(X, y).temperature_ == pytest.approx(expected, rel=0.01)
+    assert model.df_ is None
+
+
+def test_rows_without_a_mistake_do_not_make_a_sound_model_overconfident():
+    rng = np.random.default_rng(0)
+    model = GaussianBayesClassifier.from_parameters([[0], [3.8]], [[1]])
+    y = np.arange(80) % 2
+    X = rng.normal(3.8 * y)[:, None]
+    is_right = model.predict(X) == y
+    for weight in 1, 1e5:
+        model.calibrate(X[is_right], y[is_right], np.full(is_right.sum(), weight))
+        assert (0.7 if weight == 1 else 0.4) < model.temperature_ < 1
 
 
 def test_weights_count_as_repetitions_and_small_ones_as_rows():
@@ -204,14 +220,50 @@ def test_rows_that_tie_with_the_limit_are_accepted(dtype):
     assert model.classify(X, 0.05, by="relative").accepted.all()
 
 
-def test_a_share_that_the_rows_cannot_resolve_gets_a_warning():
+def test_a_share_that_the_rows_cannot_resolve_is_refused():
     X, y = draw(200)
     model = true_model().calibrate(X, y)
-    with pytest.warns(UserWarning, match="reject=0.001 is finer than 200 calibration rows"):
-        assert model.classify(X, 0.001).accepted.all()
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert (~model.classify(X, 0.01).accepted).sum() == 1
+    with pytest.raises(ValueError, match=r"reject=0\.001 is finer than 200 calibration rows"):
+        model.classify(X, 0.001)
+    assert (~model.classify(X, 0.01).accepted).sum() == 1
+
+
+def test_only_known_parameters_reject_without_a_calibration():
+    (X, y), known = draw(3000), true_model()
+    model = GaussianBayesClassifier().fit(X, y)
+    with pytest.raises(ValueError, match="is not calibrated"):
+        model.classify(X, 0.05)
+    for found in model.classify(X, 0.05, by="chi2"), known.classify(X, 0.05):
+        np.testing.assert_array_equal(found.accepted, found.mahalanobis <= chi2.isf(0.05, 6))
+
+
+def wide(counts, rng, d=100):
+    y = np.repeat(np.arange(len(counts)), counts)
+    return rng.normal(size=(len(y), d)) + 8 * np.eye(d)[y], y
+
+
+@pytest.mark.parametrize("structure", ["shared", "shared-diagonal"])
+def test_a_class_of_five_rows_is_rejected_as_often_as_the_others(structure):
+    rng = np.random.default_rng(0)
+    model = GaussianBayesClassifier(**STRUCTURES[structure]).fit(*wide([500] * 4, rng))
+    model.calibrate(*wide([500] * 4, rng)).partial_fit(*wide([0] * 4 + [5] * 8, rng))
+    accepted = model.classify(wide([0] * 4 + [200] * 8, rng)[0], 0.05).accepted
+    assert 1 - accepted.mean() == pytest.approx(0.05, abs=0.025)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"pooling": 0}, {"shared_cov": True}])
+@pytest.mark.parametrize("rows", [40, 400])
+def test_after_more_rows_the_share_holds_or_is_refused(arguments, rows):
+    rng, shares = np.random.default_rng(0), []
+    model = GaussianBayesClassifier(**arguments).fit(*wide([rows] * 2, rng, 20))
+    model.calibrate(*wide([2000] * 2, rng, 20))
+    for more in rows // 20, rows, 10 * rows:
+        model.partial_fit(*wide([more] * 2, rng, 20))
+        try:
+            shares.append(1 - model.classify(wide([3000] * 2, rng, 20)[0], 0.05).accepted.mean())
+        except ValueError as error:
+            assert "calibrate" in str(error)
+    assert min(shares) > 0.015 and max(shares) < 0.1
 
 
 @pytest.mark.parametrize("is_calibrated", [False, True])
@@ -219,11 +271,12 @@ def test_a_row_with_no_features_is_never_accepted(is_calibrated, backend):
     model = GaussianBayesClassifier(missing="marginalize", backend=backend).fit(*draw(300))
     X, y = draw(300, 3)
     X[0], X[1] = np.nan, np.r_[np.nan, model.means_[0, 1:]]
+    by = "distance" if is_calibrated else "chi2"
     if is_calibrated:
         model.calibrate(X, y)
     assert model.classify(X[:2]).accepted.all()
     for share in (0, 0.1):
-        assert model.classify(X[:2], share).accepted.tolist() == [False, True]
+        assert model.classify(X[:2], share, by=by).accepted.tolist() == [False, True]
 
 
 @pytest.mark.parametrize("more", [{}, {"shrinkage": 0.3, "unbiased": True, "ridge": 0.1}])
@@ -271,17 +324,43 @@ def test_the_priors_are_a_fixed_point_and_an_impossible_class_stays_so():
 # The life cycle.
 
 
-def test_learning_more_keeps_the_calibration_and_fit_clears_it():
+def test_a_calibration_lasts_while_it_describes_the_model():
     model, (X, y) = calibrated(3), draw(300)
-    kept = model._current().calibration
-    assert kept.df is not None
-    model.partial_fit(X, y + 1).merge(calibrated()).refit(shared_cov=True).set_params(n_jobs=1)
-    assert model._current().calibration is kept
-    expected = softmax(model.predict_joint_log_proba(X) / kept.temperature, axis=1)
-    np.testing.assert_allclose(model.predict_proba(X), expected)
+    kept = model.temperature_, model.df_
+    assert model.df_ is not None
+    model.partial_fit(X, y + 1).merge(calibrated()).refit(priors="uniform").set_params(n_jobs=1)
+    assert (model.temperature_, model.df_) == kept
     assert not hasattr(clone(model), "temperature_")
-    assert (model.fit(X, y).temperature_, model.df_) == (1, None)
-    assert model.__getstate__()["_format"] == 1
+    assert (model.refit(shared_cov=True).temperature_, model.df_) == (1, None)
+    assert (calibrated(3).fit(X, y).temperature_, model.df_) == (1, None)
+    small = GaussianBayesClassifier().fit(X[:60], y[:60]).calibrate(X[60:], y[60:])
+    assert small.partial_fit(*draw(60, seed=5)).temperature_ != 1
+    assert small.partial_fit(*draw(600, seed=6)).temperature_ == 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        GaussianBayesClassifier(diagonal=True),
+        gaussbayes.GaussianMixtureClassifier(2, diagonal=True),
+        gaussbayes.MixedNB(),
+    ],
+    ids=repr,
+)
+def test_new_priors_multiply_the_calibrated_odds(model, backend):
+    X, y = blobs(2000, d=2)
+    X, priors = np.tile(X, 4), np.array([0.9, 0.08, 0.02])
+    model = clone(model).set_params(backend=backend).fit(X[::2], y[::2]).calibrate(X[1::2], y[1::2])
+    assert model.temperature_ > 2
+    expected = model.predict_proba(X) * priors / model.priors_
+    expected /= expected.sum(axis=1, keepdims=True)
+    model = pickle.loads(pickle.dumps(model.refit(priors=[0, 0.5, 0.5]))).refit(priors=priors)
+    np.testing.assert_allclose(model.predict_proba(X), expected, atol=1e-12)
+    np.testing.assert_array_equal(model.predict(X), expected.argmax(axis=1))
+    if hasattr(model, "classify"):
+        found = model.classify(X)
+        np.testing.assert_allclose(found.probability, expected.max(axis=1))
+        np.testing.assert_allclose(found.log_density, model.score_samples(X))
 
 
 def test_it_is_stored_and_reaches_dask(tmp_path):
@@ -289,7 +368,6 @@ def test_it_is_stored_and_reaches_dask(tmp_path):
     frame = pd.DataFrame(X, columns=list("abcdef"))
     model = GaussianBayesClassifier().fit(frame[:1000], y[:1000]).calibrate(frame[1000:], y[1000:])
     model.save(path)
-    assert model.__getstate__()["_format"] == 2
     copies = [model, gaussbayes.load(path), gaussbayes.load_model(path)]
     for other in copies + pickle.loads(pickle.dumps(copies)):
         assert (other.temperature_, other.df_) == (model.temperature_, model.df_)
@@ -326,11 +404,11 @@ def test_real_rows_get_honest_probabilities_and_rejection(data_dir):
     is_held = ~is_test & (np.random.default_rng(0).random(len(y)) < 0.25)
     model = GaussianBayesClassifier().fit(X[~is_test & ~is_held], y[~is_test & ~is_held])
 
-    def overconfidence_and_rejected():
-        found = model.classify(X[is_test], 0.01)
+    def overconfidence_and_rejected(by):
+        found = model.classify(X[is_test], 0.01, by=by)
         return np.mean(found.probability - (found.label == y[is_test])), np.mean(~found.accepted)
 
-    assert min(overconfidence_and_rejected()) > 0.05
+    assert min(overconfidence_and_rejected("chi2")) > 0.05
     model.calibrate(X[is_held], y[is_held])
-    overconfidence, rejected = overconfidence_and_rejected()
+    overconfidence, rejected = overconfidence_and_rejected("distance")
     assert abs(overconfidence) < 0.025 and 0.003 < rejected < 0.025

@@ -51,7 +51,7 @@ def test_it_is_kept_and_stored(tmp_path):
     (X, y), path = table(300, 0), tmp_path / "mixed.model"
     model = MixedNB().fit(X, y).calibrate(*table(300, 1))
     temperature = model.temperature_
-    model.partial_fit(X, y).merge(MixedNB().fit(X, y)).refit(alpha=2).save(path)
+    model.partial_fit(X, y).merge(MixedNB().fit(X, y)).refit(priors="uniform").save(path)
     for other in pickle.loads(pickle.dumps(model)), gaussbayes.load_model(path):
         assert other.temperature_ == temperature
         np.testing.assert_array_equal(other.predict_proba(X), model.predict_proba(X))

@@ -221,7 +221,7 @@ class TestEachStructure:
         assert_allclose(drawn.means, model.means_, atol=0.05)
         assert_allclose(drawn.covs, model.covs_, atol=0.08)
         assert_array_equal(model.sample(5, 1)[0], model.sample(5, 1)[0])
-        assert (~model.classify(rows, reject=0.05).accepted).mean() <= 0.055
+        assert (~model.classify(rows, reject=0.05, by="chi2").accepted).mean() <= 0.055
 
     def test_pickles_and_copies(self, new, structure):
         model = new(**structure).fit(X, y)
@@ -234,7 +234,7 @@ def test_rejection_counts_the_observed_features(new):
     model = new(missing="marginalize").fit(X, y)
     rows = np.where(np.random.default_rng(0).random(X.shape) < 0.3, np.nan, 1.5 * X)
     rows[:, 0] = X[:, 0]
-    result = model.classify(rows, reject=0.1)
+    result = model.classify(rows, reject=0.1, by="chi2")
     limits = stats.chi2.ppf(0.9, (~np.isnan(rows)).sum(axis=1))
     assert_array_equal(result.accepted, result.mahalanobis <= limits)
     assert 0 < result.accepted.mean() < 1
@@ -246,7 +246,7 @@ def test_rejection_counts_the_rank_of_the_observed_features(new, shared):
     rows = np.column_stack([X, X[:, 0]])
     model.fit(rows, y)
     rows[::2, 1] = rows[::3, 0] = np.nan  # The copy makes up for column 0, but not for column 1.
-    result = model.classify(rows, reject=0.3)
+    result = model.classify(rows, reject=0.3, by="chi2")
     limits = stats.chi2.ppf(0.7, 4 - np.isnan(rows[:, 1]))
     assert_array_equal(result.accepted, result.mahalanobis <= limits)
 

@@ -63,8 +63,8 @@ def test_a_constant_column_is_ignored(new):
         assert_allclose(getattr(model, method)(with_column(1e5)), getattr(plain, method)(X))
     assert not model.covs_[:, -1].any()
     assert model.n_parameters_ == plain.n_parameters_
-    accepted = model.classify(with_column(1e5), reject=0.2).accepted
-    assert_array_equal(accepted, plain.classify(X, reject=0.2).accepted)
+    accepted = model.classify(with_column(1e5), reject=0.2, by="chi2").accepted
+    assert_array_equal(accepted, plain.classify(X, reject=0.2, by="chi2").accepted)
     with pytest.raises(ValueError, match="NaN at row 0, column 4"):
         model.predict(with_column(np.nan))
 
@@ -72,7 +72,7 @@ def test_a_constant_column_is_ignored(new):
 def test_every_column_constant(new):
     model = new().fit(np.full((10, 3), 0.1), [0] * 2 + [1] * 5 + [2] * 3)
     assert_allclose(model.predict_proba(X[:5, :3]), np.tile([0.2, 0.5, 0.3], (5, 1)))
-    assert model.classify(X[:5, :3], reject=0.5).accepted.all()
+    assert model.classify(X[:5, :3], reject=0.5, by="chi2").accepted.all()
 
 
 @pytest.mark.parametrize("structure", UNIT_FREE)
@@ -134,7 +134,7 @@ def test_classify_tells_the_classes_apart_at_a_fill_value(new, structure, dtype)
     rows[::3] *= 1e20
     slopes = np.linalg.solve(oracle.covs[0], oracle.means.T)
     expected = softmax(rows @ slopes - (oracle.means.T * slopes).sum(axis=0) / 2, axis=1)
-    result = new().fit(X, y).classify(rows, reject=1e-9)
+    result = new().fit(X, y).classify(rows, reject=1e-9, by="chi2")
     assert_array_equal(result.label, expected.argmax(axis=1))
     assert_allclose(result.probability, expected.max(axis=1), atol=1e-3)
     assert_array_equal(result.accepted, np.arange(300) % 3 > 0)

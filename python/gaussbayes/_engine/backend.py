@@ -9,14 +9,7 @@ import numpy as np
 
 from .._support import CHUNK_CELLS, Array, Floats, chunks, spans
 from .forms import Plan
-from .kernels import (
-    NumpyScorer,
-    binarize,
-    by_count,
-    compile_form,
-    invert_blocks,
-    odds_against,
-)
+from .kernels import NumpyScorer, binarize, by_count, compile_form, invert_blocks, odds_against
 from .rows import Rows, as_dense, is_sparse
 
 ScatterKind: TypeAlias = Literal["diagonal", "pooled", "full"]

@@ -34,6 +34,8 @@ from .._support import Array, Floats, cached, class_names, listed, new_result
 _BRIEF_ROWS = 4096
 _LABELS = Epilogue.LABELS  # Looking a member up takes a twentieth of a call on one row.
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+# A model of under so many rows a class and feature becomes another once they grow by this factor.
+_AMPLE_ROWS_A_FEATURE, _MOST_GROWTH = 20, 3.5
 # The arguments that are read anew by each call, and so need no new solution.
 _OF_EACH_CALL = {"n_jobs", "dtype"}
 
@@ -189,8 +191,10 @@ class Model:
         return self._with_statistics(self.statistics.expanded(positions, len(classes)), classes)
 
     def _with_statistics(self, statistics: Any, classes: Array) -> Self:
-        schema, calibration = self.schema._replace(classes=classes), self.calibration
-        return type(self)(self.arguments, self.backend, schema, statistics, calibration, warns=True)
+        schema = self.schema._replace(classes=classes)
+        return self._handing_on(
+            type(self)(self.arguments, self.backend, schema, statistics, warns=True)
+        )
 
     # Other arguments, other names, another calibration.
 
@@ -202,7 +206,9 @@ class Model:
         backend = get_backend(arguments["backend"], arguments["n_jobs"])
         ordered = {name: value for name, value in self.ordered.items() if name not in changes}
         model = replace(self, arguments=arguments, backend=backend, ordered=ordered)
-        return replace(model, warns=self._has_yet_to_warn or not model._estimates_like(self))
+        if not model._estimates_like(self):
+            return replace(model, calibration=UNCALIBRATED, warns=True)
+        return self._handing_on(replace(model, warns=self._has_yet_to_warn))
 
     @property
     def _has_yet_to_warn(self) -> bool:
@@ -222,7 +228,9 @@ class Model:
     def with_calibration(self, calibration: Calibration) -> Self:
         """Return the model with another calibration."""
         warns = self._has_yet_to_warn
-        return self._sharing("posterior", "density", calibration=calibration, warns=warns)
+        return self._sharing(
+            "posterior", "density", "untempered", calibration=calibration, warns=warns
+        )
 
     def _sharing(self, *stale: str, **fields: Any) -> Self:
         """Return a copy with other fields, which keeps all that is solved but the ``stale``."""
@@ -266,6 +274,30 @@ class Model:
     def costs(self) -> Floats | None:
         """The costs in use."""
         return None if self.given["costs"] is None else near_one(self.given["costs"])
+
+    @property
+    def rows_a_class(self) -> float:
+        """The mean weight of the classes that have any."""
+        return float(self.class_weights.sum() / max(np.count_nonzero(self.class_weights), 1))
+
+    def _noted_calibration(self) -> Calibration:
+        """Return the calibration with what it has to remember of this model, which is to change."""
+        if self.calibration.priors is not None:
+            return self.calibration
+        return replace(self.calibration, priors=self.priors, rows_a_class=self.rows_a_class)
+
+    def _handing_on(self, successor: Self) -> Self:
+        """Return the successor with this calibration, unless it has outgrown the model of that."""
+        if self.calibration is UNCALIBRATED:
+            return successor
+        noted = self._noted_calibration()
+        before, ample = noted.rows_a_class or 0, _AMPLE_ROWS_A_FEATURE * self.schema.n_features
+        if before < ample and successor.rows_a_class > _MOST_GROWTH * before:
+            return replace(successor, calibration=UNCALIBRATED)
+        union, new, old = unite_classes(successor.schema.classes, self.schema.classes)
+        priors = np.zeros(len(union))
+        priors[old] = noted.priors
+        return replace(successor, calibration=replace(noted, priors=priors[new]))
 
     def scores(self, held_out: Sample) -> Scores:
         """Return the scores of some labelled rows, as they are without calibration."""
@@ -392,7 +424,7 @@ class Model:
             arguments,
             backend,
             schema,
-            calibration=Calibration.from_plain(plain["calibration"]),
+            calibration=Calibration.from_plain(plain["calibration"], len(schema.classes)),
             ordered=dict(plain["ordered"]),
             warns=plain["warns"],
             **cls._from_plain(plain, schema),

@@ -13,10 +13,11 @@ from .._engine.forms import Epilogue
 from .._engine.rows import Rows, as_dense, require_finite
 from .._engine.running import Job
 from .._stats.arguments import Settings, check_choice, log_of
+from .._stats.calibration import Calibration
 from .._stats.covariance import Covariance, Solution, structure_of
 from .._stats.density import Density, Gaussians, Nearness
 from .._stats.estimate import FourthPowers, Wholes, as_one_class, class_means
-from .._stats.evidence import Distances, Evidence, Picked, Scores, scores_of
+from .._stats.evidence import Distances, Evidence, Picked, Rejection, Scores, scores_of
 from .._stats.moments import Moments
 from .._support import (
     Array,
@@ -156,11 +157,21 @@ class DensityModel(Model):
         return self.uncalibrated if df is None else replace(self.uncalibrated, df=df)
 
     @cached
+    def untempered(self) -> Density:
+        """The density that gives the posteriors, before its temperature."""
+        is_whole = self.deciding is self.uncalibrated
+        return self.density if is_whole else replace(self.deciding, df=self.calibration.df)
+
+    @cached
     def posterior(self) -> Density:
-        temperature, df = self.calibration.temperature, self.calibration.df
-        if temperature == 1 and self.deciding is self.uncalibrated:
-            return self.density
-        return replace(self.deciding, df=df, temperature=temperature)
+        density, temperature = self.untempered, self.calibration.temperature
+        if temperature == 1:
+            return density
+        gaussians = density.gaussians
+        if (shifts := self.calibration.prior_shifts(self.priors)) is not None:
+            logs = gaussians.log_priors + shifts[density.owners]
+            gaussians = replace(gaussians, log_priors=logs - np.logaddexp.reduce(logs))
+        return replace(density, gaussians=gaussians, temperature=temperature)
 
     @cached
     def distances(self) -> Density:
@@ -187,6 +198,31 @@ class DensityModel(Model):
 
     # Held-out rows.
 
+    @property
+    def mean_inflations(self) -> Floats:
+        """By what factor the error of each class's means lengthens a new row's distance."""
+        amounts = np.bincount(self.uncalibrated.owners, self._amounts)
+        per_mean = amounts / (1 if self.sizes is None else self.sizes)
+        return np.asarray(1 + self.from_rows / np.maximum(per_mean, 1))
+
+    @property
+    def _amounts(self) -> Floats:
+        return np.asarray(np.maximum(self.moments.weights, self.moments.counts))
+
+    @property
+    def _covariance_error(self) -> float:
+        """About by what share the errors of the covariances do, on average."""
+        estimate, amounts = self.solution.estimate, self._amounts
+        width = estimate.active.sum() if estimate.covariances.ndim == 3 else 1
+        errors = np.square(1 - estimate.pooling) / np.maximum(amounts, 1) + 1 / amounts.sum()
+        return float(width * np.mean((np.square(1 - estimate.shrinkage) * errors)[amounts > 0]))
+
+    def _noted_calibration(self) -> Calibration:
+        noted = super()._noted_calibration()
+        if noted.rejection is None or noted.rejection.error is not None:
+            return noted
+        return replace(noted, rejection=replace(noted.rejection, error=self._covariance_error))
+
     def _picked(self, held_out: Sample) -> tuple[Picked, Array, Floats]:
         return Picked.labelled(held_out, len(self.moments.weights), self.arguments["n_jobs"])
 
@@ -203,22 +239,24 @@ class DensityModel(Model):
         if self.sizes is not None:  # Every component has the same freedom.
             to_classes = np.minimum.reduceat(to_classes, np.cumsum(self.sizes) - self.sizes)
             freedom = freedom[:1]
+        to_classes = to_classes / self.mean_inflations[:, None]
         to_all = rows[0].values(self.background, Epilogue.RAW, 1)[0]
         return Evidence(scores, self.priors, Distances(to_classes, to_all, freedom, self.costs))
 
     # Each row's decision, with rejection of the rows that no class explains.
 
-    def classify(self, X: Rows, reject: float | None, relative: bool) -> Classification:
+    def classify(self, X: Rows, reject: float | None, by: str) -> Classification:
         """Label the rows, and refuse those in the outer ``reject`` of their class."""
         n, classes, posterior = X.shape[0], self.schema.classes, self.posterior
-        limits = None if reject is None else self._limits(reject, relative)
+        rejection = self._rejection(by) if reject else None
+        limits = None if reject is None else self._limits(reject, by, rejection)
         labels, values = new_result((n,), classes.dtype), new_result((3, n), self.result_type(X))
         self.run(posterior, Epilogue.CLASSIFY, X, values.T, labels)
         probability, distance, log_density = values
 
-        # Distances and densities ignore the rank. Below a temperature of 1, a class that was pruned
-        # from the posteriors may still count in the density.
-        is_reduced = self.deciding is not self.uncalibrated
+        # Distances and densities ignore what only the decision has, such as a rank. Below a
+        # temperature of 1, a class that was pruned from the posteriors may still count in them.
+        is_reduced = posterior.gaussians is not self.uncalibrated.gaussians
         if is_reduced or posterior.temperature < 1:
             self.run(self.density, Epilogue.LOG_DENSITY, X, log_density, None)
         if is_reduced or self.sizes is not None or self.solution.covariance.has_support:
@@ -238,12 +276,13 @@ class DensityModel(Model):
 
         accepted = np.ones(n, dtype=bool)
         if limits is not None:
-            # A row that ties with a calibration row must not be refused for its rounding.
-            has_quantiles = self.calibration.rejection is not None
-            rounding = np.sqrt(np.finfo(values.dtype).eps) * has_quantiles
+            factors = np.ones(len(classes))
+            if rejection:  # A row that ties with a calibration row is not refused for its rounding.
+                factors -= np.sqrt(np.finfo(values.dtype).eps)
+                factors /= self.mean_inflations if rejection.allows_for_means else 1
             for span, freedom in self._freedom(X, labels):
-                sizes = distance[span] * (1 - rounding)
-                if relative:
+                sizes = distance[span] * factors[classes.searchsorted(labels[span])]
+                if by == "relative":
                     sizes -= self._raw(self.background, X, span, 1)[:, 0]
                 accepted[span] = sizes <= limits[freedom]
                 if posterior.marginalizes and not freedom.all():
@@ -266,11 +305,23 @@ class DensityModel(Model):
         self.posterior.run(Job(Epilogue.PROBABILITIES, posteriors, None, None, n_jobs), X)
         return self.schema.classes[codes], posteriors[np.arange(n), codes]
 
-    def _limits(self, share: float, relative: bool) -> Floats:
+    def _rejection(self, by: str) -> Rejection | None:
+        """Return the quantiles to reject by, or None for those of chi-square."""
+        rejection = self.calibration.rejection
+        if by == "chi2" or (by == "distance" and rejection is None and not self.from_rows):
+            return None
+        if rejection is None or not rejection.holds_at(self._covariance_error):
+            raise ValueError(
+                "reject needs to know how far ordinary rows lie from their class, and this model "
+                f"{'has changed since it was' if rejection else 'is not'} calibrated. Call "
+                "calibrate with rows that it has not seen, or use GaussianBayesClassifierCV. "
+                "by='chi2' takes the classes for Gaussian, which often rejects far more."
+            )
+        return rejection
+
+    def _limits(self, share: float, by: str, rejection: Rejection | None) -> Floats:
         """Return the largest distance that is accepted, for 0 to d degrees of freedom."""
-        rejection, freedom = self.calibration.rejection, np.arange(1, self.schema.n_features + 1)
-        if relative and rejection is None:
-            raise ValueError("by='relative' has no limits until calibrate has seen some rows.")
+        freedom = np.arange(1, self.schema.n_features + 1)
         if share == 0:
             limits = np.full(len(freedom), np.inf)
         elif rejection is None:
@@ -278,7 +329,7 @@ class DensityModel(Model):
 
             limits = chdtri(freedom, share)
         else:
-            limits = rejection.limits(share, relative, freedom)
+            limits = rejection.limits(share, by == "relative", freedom)
         return np.r_[np.inf, limits]  # A class that is one point has nothing to hold against a row.
 
     def _freedom(self, X: Rows, labels: Array) -> Iterator[tuple[slice, Array]]:

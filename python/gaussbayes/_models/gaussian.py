@@ -254,7 +254,7 @@ class GaussianModel(DensityModel):
         is_linear = self.settings.shared_cov and self.calibration.df is None
         if is_linear and len(self.schema.classes) != 2:
             return self.deciding.discriminant_scores
-        return self.posterior.untempered
+        return self.untempered
 
     def decision_function(self, rows: Rows) -> Array:
         """Return the margin of two classes, or else the log joint or its linear terms."""

@@ -131,7 +131,9 @@ class MixedModel(Model):
         return {**self.given, "ridge": self.settings.ridge_argument, "alpha": self.alpha}
 
     def _estimates_like(self, other: Self) -> bool:
-        return self.settings.estimates_like(other.settings)
+        return self.settings.estimates_like(other.settings) and np.array_equal(
+            self.alpha, other.alpha
+        )
 
     def with_params(self, **changes: Any) -> Self:
         kinds, labels = self.statistics.kinds, self.schema.columns
@@ -293,9 +295,13 @@ class MixedModel(Model):
 
     @cached
     def posterior(self) -> _MixedRunner:
-        if (plan := tempered(self._plan, self.calibration.temperature)) is self._plan:
+        if self.calibration.temperature == 1:
             return self.density
-        return _MixedRunner(self.backend, plan, self._columns[0])
+        plan, shifts = self._plan, self.calibration.prior_shifts(self.priors)
+        plan = plan if shifts is None else replace(plan, bias=plan.bias - 2 * shifts)
+        return _MixedRunner(
+            self.backend, tempered(plan, self.calibration.temperature), self._columns[0]
+        )
 
     # Scoring.
 

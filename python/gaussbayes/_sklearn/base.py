@@ -239,7 +239,7 @@ class BayesClassifier(Classifier):
     ) -> Self:
         """Set ``temperature_``, ``df_`` and the quantiles for rejection, in place of earlier ones.
 
-        `fit` clears them, and the other ways to learn keep them.
+        They last until the model is another: after `fit`, other regularisation, or many more rows.
 
         Parameters
         ----------

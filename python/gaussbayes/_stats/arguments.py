@@ -248,6 +248,6 @@ class Settings:
         return "auto" if self.ridge is None else self.ridge
 
     def estimates_like(self, other: Settings) -> bool:
-        """Return whether both make the same covariances of given moments."""
-        names = vars(self).keys() - {"rank", "missing"}
+        """Return whether both make the same Gaussians of given moments."""
+        names = vars(self).keys() - {"missing"}
         return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)

@@ -16,10 +16,9 @@ import numpy as np
 from .._engine.forms import Epilogue
 from .._engine.rows import Rows
 from .._engine.running import Runner
-from .._support import Array, Floats, spans, warn
-from .evidence import Evidence, Picked, Scores
+from .._support import Array, Floats, spans
+from .evidence import Evidence, Picked, Rejection, Scores
 from .moments import require_stored
-from .rejection import Rejection
 
 LEAST_DF, MOST_DF = 1.0, 1000.0
 LEAST_TEMPERATURE, MOST_TEMPERATURE = 1e-3, 1e12
@@ -30,16 +29,27 @@ class Calibration:
     """Posteriors are softmax(log joint / ``temperature``), with Student's t if there is a ``df``.
 
     ``biases`` (K,) is what each class's tempered log likelihood lacks. Only the estimate of priors
-    uses it, and only until the fit gains a class.
+    uses it, and only until the model gains a class. ``priors`` and ``rows_a_class`` are what the
+    model had when it was calibrated, once it has changed.
     """
 
     temperature: float = 1.0
     df: float | None = None
     rejection: Rejection | None = None
     biases: Floats | None = None
+    priors: Floats | None = None  # 0 for a class that came later.
+    rows_a_class: float | None = None
+
+    def prior_shifts(self, priors: Floats) -> Floats | None:
+        """Return what to add to the log priors, so that changes in them escape the temperature."""
+        if self.priors is None or self.temperature == 1 or np.array_equal(self.priors, priors):
+            return None
+        both = (priors > 0) & (self.priors > 0)
+        ratios = np.divide(priors, self.priors, out=np.ones(len(priors)), where=both)
+        return np.asarray((self.temperature - 1) * np.log(ratios))
 
     def __reduce__(self) -> Any:
-        return "UNCALIBRATED" if self is UNCALIBRATED else super().__reduce__()
+        return "UNCALIBRATED" if self is UNCALIBRATED else (Calibration, (*vars(self).values(),))
 
     def to_plain(self) -> dict[str, Any] | None:
         """Return the fields as plain values, or None if there has been no calibration."""
@@ -47,7 +57,7 @@ class Calibration:
         return None if self is UNCALIBRATED else fields
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any] | None) -> Calibration:
+    def from_plain(cls, plain: dict[str, Any] | None, n_classes: int) -> Calibration:
         """Rebuild a stored calibration, and check it."""
         if plain is None:
             return UNCALIBRATED
@@ -56,10 +66,13 @@ class Calibration:
             raise ValueError("The stored temperature is out of range.")
         if df is not None and not LEAST_DF <= df <= MOST_DF:
             raise ValueError("The stored degrees of freedom are out of range.")
-        if (biases := plain["biases"]) is not None:
+        biases, priors, rows = plain["biases"], plain["priors"], plain["rows_a_class"]
+        if biases is not None:
             require_stored(biases, (len(biases),), least=-np.inf)
+        if priors is not None:
+            require_stored(np.r_[priors, rows], (n_classes + 1,))
         rejection = None if rejection is None else Rejection.from_plain(rejection)
-        return cls(float(temperature), df and float(df), rejection, biases)
+        return cls(float(temperature), df and float(df), rejection, biases, priors, rows)
 
 
 UNCALIBRATED = Calibration()
@@ -78,6 +91,8 @@ def estimate_priors(
     )
     if not logs.size:
         raise ValueError("estimate_priors needs at least one row.")
+    if (shifts := calibration.prior_shifts(priors)) is not None:
+        logs -= shifts[:, None] / calibration.temperature
     if calibration.biases is not None and len(calibration.biases) == len(priors):
         logs += calibration.biases[:, None]
     likelihoods, shares = _likelihoods(logs, priors, calibration.temperature), np.zeros(len(priors))
@@ -141,18 +156,22 @@ def _mixing_shares(likelihoods: Floats, start: Floats) -> Floats:
         leap = np.maximum(shares + 2 * length * change + length**2 * bend, second / 10)
         landed, reached = step(leap / leap.sum())
         shares = landed if reached >= to_beat else second
-    warn("estimate_priors has not converged: these rows hardly tell some classes apart.")
-    return shares
+    raise ValueError("These rows hardly tell some classes apart, so their shares are unknown.")
 
 
-# The prior variance of the log temperature. Rows that are all labelled rightly would drive it to 0.
-_PRIOR_VARIANCE = 4.0
+# The prior variances of the log temperature, below 0 and above. These models are seldom too
+# unsure, and rows that happen to be all labelled rightly would drive the temperature to 0.
+_PRIOR_VARIANCES = 0.1, 4.0
+# A row is wild if it lags so many times more than all but this share of the rows do, and by this
+# part of all their lags together.
+_WILD_FACTOR, _WILD_SHARE, _WILD_PULL = 10.0, 0.02, 0.25
 # Heavy tails have to lower the log loss by this share, and by so many standard errors.
 _LEAST_GAIN, _LEAST_ERRORS = 0.02, 2.0
 # The temperature is fitted to about so many scores, but to no fewer rows of each fold.
 _MOST_CELLS, _FEWEST_ROWS = 1 << 21, 1000
 # The log loss is flat in the degrees of freedom. Fitted to n rows, they cost it about 1 / (2 n).
 _MOST_CELLS_FOR_TAILS, _FEWEST_ROWS_FOR_TAILS = 1 << 17, 4000
+_MOST_REPETITIONS = 4
 _CACHED_CELLS = 1 << 15
 # Stands for the lag of an impossible class, since 0 times infinity is not 0.
 _HOPELESS = 1e100
@@ -209,8 +228,11 @@ class _Lags(NamedTuple):
             sums.append([total, odds.sum(axis=0), np.einsum("kn,kn->n", odds, logits)])
         total, first, second = np.hstack(sums).compress(self.possible, axis=1)
         mean, own = first / total, self.own * sharpness
-        slope = log_temperature / _PRIOR_VARIANCE - np.einsum("n,n", self.weights, mean + own)
-        information = 1 / _PRIOR_VARIANCE + np.einsum("n,n", self.weights, second / total - mean**2)
+        variance = _PRIOR_VARIANCES[log_temperature > 0]
+        pull = np.einsum("n,n", self.weights, mean + own)
+        slope = log_temperature / variance - pull
+        information = 1 / variance + np.einsum("n,n", self.weights, second / total - mean**2)
+        information += np.clip(pull, -information / 2, information)  # Far off, it may mislead.
         return np.log(total) + own, float(slope), float(information)
 
     def tempered(self, start: float = 1.0) -> Tempered:
@@ -231,8 +253,9 @@ class _Lags(NamedTuple):
 
 
 def _as_counts(weights: Floats) -> Floats:
-    """Weights count as repetitions, but rows whose weights are small are still so many rows."""
-    return weights / min(weights.mean(), 1) if len(weights) else weights
+    """Weights count as repetitions, but their unit cannot make rows seem few, or very many."""
+    mean = weights.mean() if weights.any() else 1.0
+    return np.asarray(weights * (np.clip(mean, 1, _MOST_REPETITIONS) / mean))
 
 
 def _thinned(folds: Sequence[Scores], most_cells: int, fewest_rows: int) -> list[Scores]:
@@ -271,15 +294,27 @@ def _with_tails(folds: Sequence[Scores], gaussian: Tempered) -> Calibration | No
     return Calibration(student.temperature, rough.df)
 
 
-def _warn_of_outlier(lags: Floats, weights: Floats) -> None:
-    """Gaussian tails put no bound on one row's loss, so it can outweigh all the other mistakes."""
-    worst = lags.argmax()
-    others = np.delete(lags * weights, worst)
-    if np.count_nonzero(others) >= 5 and lags[worst] * weights[worst] > 100 * others.sum():
-        warn(
-            "One calibration row is so far from its class that it alone sets the temperature. "
-            "Look for a wrong value, such as a code for missing data, and leave that row out."
-        )
+def _without_wild_rows(folds: Sequence[Scores]) -> list[Scores]:
+    """Give no weight to rows such as those with a code for a missing value.
+
+    Gaussian tails put no bound on a row's loss, so one could outweigh all the other mistakes.
+    """
+    lags, margins = [], []
+    for scores in folds:
+        joint = scores.log_joint()
+        ranked = np.sort(joint, axis=0)[-2:]
+        with np.errstate(invalid="ignore"):
+            lags.append(ranked[-1] - joint[scores.codes, np.arange(len(scores.codes))])
+            margins.append(ranked[-1] - ranked[0])
+    every, margin = np.concatenate(lags), np.concatenate(margins)
+    if len(every := np.sort(every[np.isfinite(every)])) < 3:
+        return list(folds)
+    usual = max(every[-2 - int(_WILD_SHARE * len(every))], np.nanmedian(margin))
+    most = max(_WILD_FACTOR * usual, _WILD_PULL * np.minimum(every, usual).sum())
+    return [
+        replace(scores, weights=scores.weights * (own <= most))
+        for scores, own in zip(folds, lags, strict=True)
+    ]
 
 
 def _labels(evidence: Evidence, calibration: Calibration, costs: Floats | None) -> Array:
@@ -308,6 +343,7 @@ def _rejection(folds: Sequence[Evidence], calibration: Calibration) -> Rejection
 def calibration_of(folds: Sequence[Evidence], heavy_tails: bool = True) -> Calibration:
     """Return the calibration that suits the evidence of all the folds together."""
     scores = _thinned([evidence.scores for evidence in folds], _MOST_CELLS, _FEWEST_ROWS)
+    scores = _without_wild_rows(scores)
     lags = _Lags.of(scores, None)
     if not len(lags.own):
         raise ValueError(
@@ -317,8 +353,6 @@ def calibration_of(folds: Sequence[Evidence], heavy_tails: bool = True) -> Calib
     gaussian = lags.tempered()
     tries_tails = heavy_tails and all(each.freedom is not None for each in scores)
     found = (tries_tails and _with_tails(scores, gaussian)) or Calibration(gaussian.temperature)
-    if found.df is None:
-        _warn_of_outlier(lags.own, lags.weights)
     weights = _as_counts(np.concatenate([evidence.scores.weights for evidence in folds]))
     biases = class_biases(folds, weights, found)
     return replace(found, rejection=_rejection(folds, found), biases=biases)

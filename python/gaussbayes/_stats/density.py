@@ -199,19 +199,15 @@ class Density(Runner):
     def plan(self, need: Need, single: bool) -> Plan:
         needs_order = need is Need.LABELS and self.costs is None
         if needs_order and self.temperature != 1:
-            return self.untempered.plan(need, single)
+            return self._untempered.plan(need, single)
         plan = self._once(self._finished, self._quickest(need, needs_order))
         if single:
             plan = self._once(self._screens, plan).first(need, single)
         return plan if self.sizes is None else self._once(self._folded, plan)
 
-    @property
-    def untempered(self) -> Density:
-        """The same density at a temperature of 1."""
-        return self if self.temperature == 1 else self._once(self._at_temperature, 1.0)
-
-    def _at_temperature(self, temperature: float) -> Density:
-        return replace(self, temperature=temperature)
+    @cached
+    def _untempered(self) -> Density:
+        return replace(self, temperature=1.0)
 
     def _quickest(self, need: Need, needs_order: bool) -> Plan:
         """Return a float64 plan of the Gaussians. ``needs_order`` if only the best class counts."""

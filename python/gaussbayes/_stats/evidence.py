@@ -1,4 +1,4 @@
-"""What one fit says of labelled rows that it has not seen.
+"""What a model says of rows that it has not seen, and how far such rows lie from their class.
 
 Arrays have the rows along their last axis, which is 1 where all rows share a value.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from .._engine.rows import BadRowError, Rows, as_dense
 from .._engine.running import Job, Runner
 from .._support import CHUNK_CELLS, Array, Floats, spans
 from .density import Density, Nearness, student_constants
+from .moments import require_stored
 
 # Rows beyond these limits add less than the noise of a fit, so a sample of them is used.
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 200_000, 1_000, 1 << 22
@@ -165,3 +166,134 @@ def scores_of(density: Density, picked: Picked, codes: Array, weights: Floats) -
     if density.sizes is None:
         return scores
     return replace(scores, owners=density.owners, n_classes=len(density.sizes))
+
+
+class Quantiles(NamedTuple):
+    """Falling ``limits``, and the rising ``shares`` of new rows that are expected beyond them."""
+
+    shares: Floats
+    limits: Floats
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats) -> Quantiles:
+        """Keep the order statistics that give any share to within 0.001, and a few percent."""
+        negated, positions = np.unique(-values, return_inverse=True)
+        totals = np.cumsum(np.bincount(positions, weights))
+        # A new row is as likely to take any rank among the old ones, and so may pass them all.
+        shares = (np.r_[0, totals[:-1]] + 1) / (totals[-1] + 1)
+        wanted = np.r_[np.geomspace(shares[0], 1, 500), np.linspace(0, 1, 1001)]
+        kept = np.unique(_last_within(shares, wanted))
+        return cls(shares[kept], -negated[kept])
+
+    def limit(self, share: float) -> float:
+        """Return the least limit that refuses at most this share, or else the largest."""
+        return float(self.limits[_last_within(self.shares, share)]) if share < 1 else -np.inf
+
+
+def _last_within(shares: Floats, wanted: Any) -> Any:
+    return np.maximum(shares.searchsorted(wanted, side="right") - 1, 0)
+
+
+class DistanceLaw(NamedTuple):
+    """A squared distance over q features is about ``scale`` q F(q, ``df``).
+
+    That holds for Gaussian and Student-t rows. It serves only to compare rows with gaps to others.
+    """
+
+    scale: float
+    df: float
+
+    @classmethod
+    def of(cls, distances: Floats, freedom: Array, weights: Floats) -> DistanceLaw:
+        """Match the mean and the variance of the log distances."""
+        from scipy.special import digamma, polygamma
+
+        if not (used := distances > 0).any():
+            return cls(1.0, 1.0)
+        halves, kinds = np.unique(freedom[used] / 2, return_inverse=True)
+        logs, weights = np.log(distances[used] / 2) - digamma(halves)[kinds], weights[used]
+        mean = np.average(logs, weights=weights)
+        variance = np.average((logs - mean) ** 2 - polygamma(1, halves)[kinds], weights=weights)
+        candidates = np.geomspace(1e4, 0.5, 200)  # Half the degrees of freedom.
+        half = np.interp(variance, polygamma(1, candidates), candidates)
+        return cls(float(np.exp(mean + digamma(half)) / half), float(2 * half))
+
+    def converted(self, distances: Any, freedom: Any, wanted: Any) -> Floats:
+        """Return the distances over ``wanted`` features that are as rare as these."""
+        distances, freedom, wanted = np.broadcast_arrays(distances, freedom, wanted)
+        result = distances * (wanted / freedom)
+        if (differ := freedom != wanted).any():
+            from scipy.special import fdtrc, fdtri
+
+            old, new = freedom[differ], wanted[differ]
+            tails = fdtrc(old, self.df, distances[differ] / (self.scale * old))
+            with np.errstate(all="ignore"):
+                matched = self.scale * new / fdtri(self.df, new, tails)
+            result[differ] = np.where(np.isfinite(matched), matched, result[differ])
+        return np.asarray(result)
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """The quantiles of ``n_rows`` rows, as they would be with ``freedom`` features in each.
+
+    With ``allows_for_means``, each distance is less the part that the error of its class's mean
+    adds. ``error`` is that of the covariances, once they have changed from those of these rows.
+    """
+
+    distance: Quantiles
+    relative: Quantiles
+    law: DistanceLaw
+    freedom: int
+    n_rows: int
+    allows_for_means: bool = True
+    error: float | None = None
+
+    @classmethod
+    def of(cls, distances: Floats, relative: Floats, freedom: Array, weights: Floats) -> Rejection:
+        """Summarise rows, each of which has a feature, by their distances to their labels."""
+        law, most = DistanceLaw.of(distances, freedom, weights), int(freedom.max())
+        return cls(
+            Quantiles.of(law.converted(distances, freedom, most), weights),
+            Quantiles.of(relative * (most / freedom), weights),
+            law,
+            most,
+            len(weights),
+        )
+
+    def limits(self, share: float, relative: bool, freedom: Array) -> Floats:
+        """Return the limit that refuses this share of the rows, for each number of features."""
+        if share * (self.n_rows + 1) < 1:
+            raise ValueError(
+                f"reject={share:g} is finer than {self.n_rows:,} calibration rows can resolve. "
+                f"Calibrate on at least {1 / share:,.0f} rows, reject a larger share, or pass "
+                "by='chi2' to take the classes for Gaussian."
+            )
+        if relative:
+            return self.relative.limit(share) * (freedom / self.freedom)
+        return self.law.converted(self.distance.limit(share), self.freedom, freedom)
+
+    def holds_at(self, error: float) -> bool:
+        """Return whether covariances of this error would be rejected about as often as before."""
+        growth = (1 + error) / (1 + (error if self.error is None else self.error))
+        fewer, usual, more = map(self.distance.limit, (0.06, 0.1, 0.16))
+        return abs(growth - 1) < 0.02 or more * growth <= usual <= fewer * growth
+
+    def to_plain(self) -> dict[str, Any]:
+        """Return the fields as plain values, for storage."""
+        parts = {name: getattr(self, name)._asdict() for name in ("distance", "relative", "law")}
+        return {**vars(self), **parts}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> Rejection:
+        """Rebuild stored quantiles, and check them."""
+        both, law = [Quantiles(**plain[by]) for by in ("distance", "relative")], plain["law"]
+        counts = int(plain["freedom"]), int(plain["n_rows"])
+        for shares, limits in both:
+            require_stored(shares, (max(len(shares), 1),))
+            require_stored(limits, shares.shape, least=-np.inf)
+            require_stored(np.r_[np.diff(shares), -np.diff(limits)], (2 * len(shares) - 2,))
+        require_stored(np.array([law["scale"], law["df"], *counts]), (4,), least=5e-324)
+        allows, error = bool(plain["allows_for_means"]), plain["error"]
+        require_stored(np.array([error or 0.0]), (1,))
+        return cls(both[0], both[1], DistanceLaw(**law), *counts, allows, error)

@@ -36,6 +36,11 @@ def _to_format_3(estimator: str, state: dict[str, Any]) -> dict[str, Any]:
         return state
     fit = state["_fit"] = {"calibration": None, **fit}
     fit["warns"] = not fit.pop("warned", estimator != "MixedNB")
+    if calibration := fit["calibration"]:
+        rejection = calibration["rejection"]
+        rejection = rejection and {**rejection, "allows_for_means": False, "error": None}
+        fit["calibration"] = {**calibration, "rejection": rejection}
+        fit["calibration"].update(priors=None, rows_a_class=None)
     if estimator == "GaussianBayesClassifier":
         fit.update(columns=fit.get("columns"), left_out=None, by_em="by_em" in fit)
     if "settings" in fit:

@@ -66,10 +66,16 @@ def test_calibration_finds_the_least_log_loss_and_the_share_to_reject(heavy_tail
     X, y = clumps(800, 4)
     model, new = calibrated(heavy_tails, X, y)
     joint = oracle.log_joint(model, new)
+    lags = joint.max(axis=1) - joint[np.arange(len(new)), y[1::2]]
+    usual = np.quantile(lags, 0.98)
+    is_tame = lags <= max(10 * usual, np.minimum(lags, usual).sum() / 4)
+    assert is_tame.mean() > 0.995
 
     def loss(temperature):
         scaled = joint / temperature
-        return np.mean(logsumexp(scaled, axis=1) - scaled[np.arange(len(new)), y[1::2]])
+        return np.mean(
+            logsumexp(scaled, axis=1) - scaled[np.arange(len(new)), y[1::2]], where=is_tame
+        )
 
     best = model.temperature_
     assert loss(best) < min(loss(0.9 * best), loss(1.1 * best))

@@ -38,7 +38,7 @@ def test_every_method_follows_the_full_sum(engine, structure, priors):
     assert_allclose(model.score_samples(X), logsumexp(joint, axis=1), 1e-11)
     assert_allclose(model.mahalanobis(X), distances, 1e-10)
     assert_array_equal(model.predict_top_k(X, 2)[0], np.argsort(-joint, axis=1)[:, :2])
-    result = model.classify(X, reject=0.05)
+    result = model.classify(X, reject=0.05, by="chi2")
     assert_array_equal(result.label, labels)
     assert_allclose(result.probability, softmax(joint, axis=1).max(axis=1), 1e-9)
     assert_allclose(result.mahalanobis, distances[each, labels], 1e-10)
