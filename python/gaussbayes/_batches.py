@@ -76,23 +76,33 @@ def fit_batches(
 class Learner:
     """What an estimator needs of the batches so far: their statistics, or else their rows.
 
-    The learners of the parts of a source can be `merged`. Each then needs a ``seed`` of its own.
+    The learners of the parts of a source can be `merged`. Each then needs a ``seed`` of its own,
+    and may keep to a ``share`` of the sample.
     """
 
     def __init__(
-        self, estimator: Any, *, sample: bool = False, resume: bool = False, seed: int = 0
+        self,
+        estimator: Any,
+        *,
+        sample: bool = False,
+        resume: bool = False,
+        seed: int = 0,
+        share: float = 1.0,
     ) -> None:
         if isinstance(estimator, type) or not hasattr(estimator, "_adopt"):
             raise TypeError(f"estimator must be a classifier of gaussbayes, not {estimator!r}.")
         name = type(estimator).__name__
         self.n_rows = 0
         self._estimator = estimator
-        self._streams = estimator._can_stream()
         self._summary: Any = model_of(estimator) if resume else None
-        self._reservoir = None if self._streams or resume else Reservoir(sample, seed)
-        if (sample or resume) and getattr(estimator, "missing", None) == "em":
-            # EM needs rows only if some have gaps, so it streams until it meets one.
-            self._streams = copy.copy(estimator).set_params(missing="raise")._can_stream()
+        self._streams = is_sure = estimator._can_stream()
+        if (sample or resume) and getattr(estimator, "missing", "raise") != "raise":
+            # Whether it needs its rows may hang on their gaps. It then streams beside the sample.
+            self._streams, is_sure = (
+                copy.copy(estimator).set_params(missing=policy)._can_stream()
+                for policy in ("raise", "em")
+            )
+        self._reservoir = None if is_sure or resume else Reservoir(sample, seed, share)
         if resume and not self._streams:
             raise ValueError(
                 f"This {name} needs all its rows at once, so it cannot go on from a fitted model. "
@@ -110,10 +120,10 @@ class Learner:
             return
         if self._reservoir is not None:
             self._reservoir.add(batch)
-            self._streams = self._streams and not _has_gaps(batch.X)
         if self._streams:
             learn = self._estimator._summary if self._summary is None else self._summary.update
-            self._summary = learn(batch.X, batch.y, batch.sample_weight)
+            with self._or_rows():
+                self._summary = learn(batch.X, batch.y, batch.sample_weight)
         self.n_rows += len(batch.y)
 
     def merged(self, *others: Self) -> Self:
@@ -133,8 +143,10 @@ class Learner:
         """Make this, or an estimator with the same arguments, the model of the rows so far."""
         if not self.n_rows:
             raise ValueError(f"There are no {noun}s to learn from.")
-        if self._reservoir is None or self._streams:
-            return estimator._adopt(self._summary)
+        if self._streams:
+            with self._or_rows():
+                return estimator._adopt(self._summary)
+        assert self._reservoir is not None
         X, y, weights, groups = self._reservoir.batch()
         if len(y) < self.n_rows:
             warn(
@@ -147,13 +159,19 @@ class Learner:
         }
         return estimator.fit(X, y, **{k: v for k, v in given.items() if v is not None})
 
+    @contextmanager
+    def _or_rows(self) -> Iterator[None]:
+        """Give up streaming if the statistics will not do, and rows are at hand."""
+        try:
+            yield
+        except ValueError as error:
+            if self._reservoir is None or isinstance(error, BadRowError):
+                raise
+            self._streams = False
+
 
 def _takes(estimator: Any, argument: str) -> bool:
     return argument in inspect.signature(estimator.fit).parameters
-
-
-def _has_gaps(X: Any) -> bool:
-    return bool(get_backend("auto", 1).find_gaps(as_rows(X)[0]).any())
 
 
 class _Drawn(NamedTuple):
@@ -177,8 +195,8 @@ class Reservoir:
     Only the largest classes lose rows. The sample does not depend on how the stream is cut.
     """
 
-    def __init__(self, bounded: bool = True, seed: int = 0) -> None:
-        self._size = SAMPLE_ROWS if bounded else math.inf
+    def __init__(self, bounded: bool = True, seed: int = 0, share: float = 1.0) -> None:
+        self._whole_size, self._share = SAMPLE_ROWS if bounded else math.inf, share
         self._random = np.random.default_rng(seed)
         self._parts: list[_Drawn] = []
         self._n_held = 0
@@ -189,8 +207,9 @@ class Reservoir:
     def add(self, batch: Batch) -> None:
         """Offer rows."""
         X, y, weights, groups = batch
-        if not self._parts and self._size < math.inf:
-            self._size = min(self._size, SAMPLE_CELLS // as_rows(_take(X, [0]))[0].shape[1])
+        if not self._parts and self._whole_size < math.inf:
+            width = as_rows(_take(X, [0]))[0].shape[1]
+            self._whole_size = min(self._whole_size, SAMPLE_CELLS // width)
         classes, codes = _encoded(y, len(X.matrix if isinstance(X, Named) else X))
         self._is_weighted |= weights is not None
         weights = as_weights(1.0 if weights is None else weights, len(codes), allow_all_zero=True)
@@ -205,6 +224,7 @@ class Reservoir:
         """Return the reservoir of both streams."""
         both = copy.copy(self)
         both._parts, both._totals, both._bars = [*self._parts], {**self._totals}, {**self._bars}
+        both._share = min(self._share + other._share, 1)
         both._is_weighted |= other._is_weighted
         both._count(other._totals.items())
         both._hold(other._parts)
@@ -219,6 +239,10 @@ class Reservoir:
         if np.allclose(kept, totals, rtol=1e-9, atol=0):
             return Batch(X, y, weights if self._is_weighted else None, groups)
         return Batch(X, y, weights * (totals / np.where(kept > 0, kept, 1))[codes], groups)
+
+    @property
+    def _size(self) -> float:
+        return self._whole_size * self._share
 
     def _count(self, weights: Iterable[tuple[Any, float]]) -> None:
         for label, weight in weights:

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -196,7 +197,8 @@ def _as_stream(source: Any) -> _Stream:
         return _Stream(source.collect_schema().names(), lambda names: _collect(source, names))
     if library == "pandas" and source.ndim == 2:
         frame = source.rename(columns=str)
-        return _Stream(list(frame.columns), lambda names: _convert(frame[names]))
+        convert = partial(pa.Table.from_pandas, preserve_index=False)
+        return _Stream(list(frame.columns), lambda names: convert(frame[names]).to_reader())
     if library == "pyarrow" and hasattr(source, "scanner"):
         schema = source.schema
         return _Stream(schema.names, lambda names: _scan(source, names), schema.pandas_metadata)
@@ -246,10 +248,6 @@ def _collect(frame: Any, names: list[str]) -> pa.RecordBatchReader:
             yield from part.to_arrow().to_batches()
 
     return pa.RecordBatchReader.from_batches(schema, batches())
-
-
-def _convert(frame: Any) -> pa.RecordBatchReader:
-    return pa.Table.from_pandas(frame, preserve_index=False).to_reader()
 
 
 def _scan(dataset: Any, names: list[str]) -> pa.RecordBatchReader:

@@ -49,7 +49,7 @@ def fit(estimator: _Estimator, X: Any, y: Any, sample_weight: Any = None) -> _Es
     """
     from sklearn.base import clone
 
-    Learner(estimator, sample=True)  # What it refuses is refused here, and not on a worker.
+    _learner(estimator, 0)  # What it refuses is refused here, and not on a worker.
     learner: Any = estimator
     blank = _node(clone(learner).set_params(n_jobs=_threads(learner.n_jobs)))
     nodes = [dask.delayed(_learn)(blank, *each) for each in _partitions(X, y, sample_weight)]
@@ -193,6 +193,12 @@ def _naming(partition: int) -> Iterator[None]:
         raise ValueError(f"In partition {partition}: {error}") from None
 
 
+def _learner(estimator: Any, partition: int) -> Learner:
+    """Rows leave their workers only for an estimator that never streams."""
+    streams = hasattr(type(estimator), "_can_stream") and estimator._can_stream()
+    return Learner(estimator, sample=not streams, seed=partition)
+
+
 def _learn(estimator: Any, index: int, X: Any, y: Any, weights: Any) -> Learner:
     for name, vector in (("y", y), ("sample_weight", weights)):
         if vector is not None and len(vector) != X.shape[0]:
@@ -200,7 +206,7 @@ def _learn(estimator: Any, index: int, X: Any, y: Any, weights: Any) -> Learner:
                 f"Partition {index} of X has {X.shape[0]:,} rows, and that of {name} has "
                 f"{len(vector):,}. Partition them alike."
             )
-    learner = Learner(estimator, sample=True, seed=index)
+    learner = _learner(estimator, index)
     with _naming(index):
         learner.add(Batch(X, y, weights))
     return learner

@@ -46,7 +46,7 @@ _MOST_TICKS = 40
 _MOST_WRITTEN_CELLS = 10
 _CONFIDENCE_BINS = 10
 _MOST_PIXELS = 2000  # Along a side. No figure shows more.
-_GREY = 0.92
+_GREY, _TINT = 0.92, 0.2
 _RESOLUTION = 600
 _MOST_POINTS = 5000
 _MOST_LEGEND_ENTRIES = 20
@@ -86,13 +86,15 @@ def decision_regions(
     points, codes = np.empty((0, d)), np.arange(0)
     if X is not None:
         points, codes = as_dense(model._rows(X)[1]), _class_codes(model, X, y)
-    ax = _new_axes() if ax is None else ax
+    ax = _axes(ax)
     colours = _class_colours(len(model.classes_))
     draw = _draw_plane if d == 2 else _draw_line
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         draw(ax, model, gaussians, points, codes, colours)
-    _name_axes(ax, [*_feature_names(model), "Density times prior"])
+    _name_axes(
+        ax, [*_feature_names(model_of(model).schema.feature_names, d), "Density times prior"]
+    )
     _add_legend(ax, model.classes_, colours)
     return ax
 
@@ -120,7 +122,7 @@ def compare_models(X: ArrayLike, y: ArrayLike, *, axes: Sequence[Axes] | None = 
         raise ValueError(f"axes must hold {len(_MAIN_MODELS)} Axes, not {len(axes)}.")
     rows, columns = as_rows(X)
     pair, d = _best_pair(rows := as_dense(rows), y), rows.shape[1]
-    points, names = rows[:, pair], [_names_of(columns, d)[j] for j in pair]
+    points, names = rows[:, pair], [_feature_names(columns, d)[j] for j in pair]
     models = [GaussianBayesClassifier(**flags).fit(points, y) for flags in _MAIN_MODELS.values()]
     if axes is None:
         axes = plt.subplots(1, len(models), figsize=(13, 4.4), layout="constrained")[1]
@@ -162,8 +164,9 @@ def fisher_projection(
     scores, codes = np.asarray(model.transform(X))[:, :2], _class_codes(model, X, y)
     if scores.shape[1] == 0:
         raise ValueError("This model has no Fisher direction: it needs two classes that differ.")
-    ax = _new_axes() if ax is None else ax
-    colours, names = _class_colours(len(model.classes_)), _fisher_names(model)
+    ax = _axes(ax)
+    colours, shares = _class_colours(len(model.classes_)), model.explained_variance_ratio_[:2]
+    names = [f"Fisher direction {j} ({s:.0%} of the separation)" for j, s in enumerate(shares, 1)]
     if scores.shape[1] == 2:
         _scatter(ax, scores, codes, colours)
         ax.set_aspect("equal", adjustable="datalim")
@@ -173,7 +176,7 @@ def fisher_projection(
         bins = np.histogram_bin_edges(scores, 40).tolist()
         for k in np.unique(codes):
             ax.hist(scores[codes == k, 0], bins, color=tuple(colours[k]), alpha=0.6)
-        names = [names[0], "Rows"]
+        names = ["Fisher direction" if len(colours) == 2 else names[0], "Rows"]
     _name_axes(ax, names)
     _add_legend(ax, model.classes_, colours)
     return ax
@@ -210,14 +213,17 @@ def correlation_heatmap(model: Any, label: Any = None, *, ax: Axes | None = None
     correlations = standardized(covariance[None])[0]
     np.fill_diagonal(correlations, 1)
 
-    ax = _new_axes() if ax is None else ax
+    ax = _axes(ax)
     image = ax.imshow(correlations, cmap="RdBu_r", vmin=-1, vmax=1)
     ax.figure.colorbar(image, ax=ax, label="Correlation")
     whose = "the classes" if label is None else f"class {classes[k]!s}"
     ax.set_title(f"Correlations within {whose}", **_as_written(whose))
     d = len(correlations)
     if d <= _MOST_TICKS:
-        names, size = _feature_names(model), "small" if d <= 20 else "xx-small"
+        names, size = (
+            _feature_names(model_of(model).schema.feature_names, d),
+            "small" if d <= 20 else "xx-small",
+        )
         ax.set_xticks(range(d), names, rotation=90, fontsize=size, **_as_written(*names))
         ax.set_yticks(range(d), names, fontsize=size, **_as_written(*names))
     if d <= _MOST_WRITTEN_CELLS:
@@ -258,7 +264,7 @@ def reliability(model: Any, X: ArrayLike, y: ArrayLike, ax: Axes | None = None) 
     # Wilson's 95% interval.
     prior = 1.96**2 / counts
     centres, halves = (ys + prior / 2), np.sqrt(prior * (ys * (1 - ys) + prior / 4))
-    ax = _new_axes() if ax is None else ax
+    ax = _axes(ax)
     temperature, error = getattr(model, "temperature_", 1), np.average(abs(xs - ys), weights=counts)
     name = "Uncalibrated" if temperature == 1 else f"Temperature {temperature:.3g}"
     ink = ax.plot(xs, ys, label=f"{name}: off by {error:.1%} on average")[0].get_color()
@@ -303,7 +309,7 @@ def class_map(labels: Any, ax: Axes | None = None) -> Axes:
     colours, picture = _colours_of(classes), np.zeros((*cells.shape, 4), np.uint8)
     picture[shown] = (255 * np.c_[colours, np.ones(len(colours))]).round().astype(np.uint8)[codes]
 
-    ax = _new_axes() if ax is None else ax
+    ax = _axes(ax)
     (top, bottom), (left, right) = _edges(labels, 0), _edges(labels, 1)
     ax.imshow(picture, interpolation="nearest", extent=(left, right, bottom, top))
     ax.ticklabel_format(style="plain", useOffset=False)
@@ -396,27 +402,15 @@ def _best_pair(rows: Floats, y: Any) -> list[int]:
     return sorted([first, int(ratios.argmin())])
 
 
-def _names_of(columns: Array | None, d: int) -> list[str]:
+def _feature_names(columns: Array | None, d: int) -> list[str]:
     return [f"Feature {j}" for j in range(d)] if columns is None else columns.tolist()
-
-
-def _feature_names(model: Any) -> list[str]:
-    return _names_of(getattr(model, "feature_names_in_", None), model.n_features_in_)
-
-
-def _fisher_names(model: Any) -> list[str]:
-    shares = model.explained_variance_ratio_[:2]
-    if len(model.classes_) == 2:
-        return ["Fisher direction"] * len(shares)
-    return [f"Fisher direction {j} ({s:.0%} of the separation)" for j, s in enumerate(shares, 1)]
 
 
 # How it is drawn.
 
 
-def _new_axes() -> Axes:
-    ax: Axes = plt.subplots(layout="constrained")[1]
-    return ax
+def _axes(given: Axes | None) -> Axes:
+    return given or plt.subplots(layout="constrained")[1]
 
 
 def _class_colours(count: int) -> Floats:
@@ -449,7 +443,15 @@ def _draw_plane(
 ) -> None:
     shown = np.flatnonzero(gaussians.shares)
     rings = _ellipses(gaussians)
-    _fill_regions(ax, model, np.concatenate([points, rings[shown].reshape(-1, 2)]), colours)
+    limits = _limits_in(ax, np.concatenate([points, rings[shown].reshape(-1, 2)]))
+    centres = (np.arange(_RESOLUTION) + 0.5) / _RESOLUTION
+    xs, ys = limits[:, :1] + np.diff(limits) * centres
+    grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
+    codes = _class_codes(model, grid, None).reshape(_RESOLUTION, _RESOLUTION)
+    tints, (left, right, bottom, top) = 1 - _TINT * (1 - colours), limits.ravel()
+    ax.imshow(tints[codes], origin="lower", extent=(left, right, bottom, top), aspect="auto")
+    ax.set(xlim=(left, right), ylim=(bottom, top))
+
     _scatter(ax, points, codes, colours)
     for c in shown:
         ink = 0.65 * colours[gaussians.owners[c]]
@@ -478,7 +480,7 @@ def _draw_line(
         below, above = np.where(is_before, middle, below), np.where(is_before, above, middle)
 
     for k, start, end in zip(winners[[*changes, -1]], [low, *above], [*above, high], strict=True):
-        ax.axvspan(start, end, color=tuple(_tints(colours[k])), linewidth=0, zorder=0)
+        ax.axvspan(start, end, color=tuple(1 - _TINT * (1 - colours[k])), linewidth=0, zorder=0)
     ax.vlines(above, 0, 1, "grey", "--", linewidth=1, transform=ax.get_xaxis_transform())
     if 0 < len(above) <= _MOST_WRITTEN_CELLS:
         digits = 3 + math.ceil(math.log10(max(abs(low), abs(high)) / (high - low)))
@@ -493,22 +495,6 @@ def _draw_line(
     ax.set(xlim=(left, right), ylim=(-0.07 * top if len(points) else 0, top))
     peaks = np.column_stack([xs[densities.argmax(axis=0)], densities.max(axis=0)])
     _name_centres(ax, model.classes_, dict(enumerate(peaks)))
-
-
-def _tints(colours: Floats) -> Floats:
-    return 0.8 + 0.2 * colours
-
-
-def _fill_regions(ax: Axes, model: Any, points: Floats, colours: Floats) -> None:
-    """Tint the axes by prediction: around the points, or within limits that are already set."""
-    limits = _limits_in(ax, points)
-    centres = (np.arange(_RESOLUTION) + 0.5) / _RESOLUTION
-    xs, ys = limits[:, :1] + np.diff(limits) * centres
-    grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
-    codes = _class_codes(model, grid, None).reshape(_RESOLUTION, _RESOLUTION)
-    tints, (left, right, bottom, top) = _tints(colours), limits.ravel()
-    ax.imshow(tints[codes], origin="lower", extent=(left, right, bottom, top), aspect="auto")
-    ax.set(xlim=(left, right), ylim=(bottom, top))
 
 
 def _scatter(ax: Axes, points: Floats, codes: Array, colours: Floats) -> None:

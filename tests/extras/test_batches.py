@@ -89,6 +89,26 @@ def test_em_takes_a_sample_only_once_it_meets_a_gap():
     assert_allclose(model.class_count_, np.bincount(y))
 
 
+@pytest.mark.filterwarnings("ignore:.*rows have missing values")
+@pytest.mark.parametrize("step", [2, 50])
+def test_marginalize_equals_fit_with_many_gaps_or_few(monkeypatch, step):
+    monkeypatch.setattr(_batches, "SAMPLE_ROWS", 300 if step == 2 else 90)
+    holed, estimator = X.copy(), GaussianBayesClassifier(missing="marginalize")
+    holed[::step, 0] = np.nan
+    model = fit_batches(clone(estimator), cut([100], holed), sample=True)
+    assert_allclose(model.covs_, clone(estimator).fit(holed, y).covs_)
+    holed[251, 1] = np.inf
+    with pytest.raises(ValueError, match="infinity at row 251"):
+        fit_batches(estimator, cut([100], holed), sample=True)
+
+
+def test_shares_of_the_sample_add_up():
+    parts = [Reservoir(seed=seed, share=0.5) for seed in range(2)]
+    for part, batch in zip(parts, cut([150]), strict=True):
+        part.add(batch)
+    assert [len(each.batch().y) for each in (parts[0], parts[0].merged(parts[1]))] == [45, 90]
+
+
 def test_groups_reach_the_search_and_no_other():
     batches = list(cut([100], X, y, None, np.arange(300) // 100))
     search = gaussbayes.GaussianBayesClassifierCV(cv=GroupKFold(3), n_components=1)
