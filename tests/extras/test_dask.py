@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 import gaussbayes
 import gaussbayes.dask as gd
 from gaussbayes import GaussianBayesClassifier
-from gaussbayes._engine import native, threads
+from gaussbayes._engine import threads
 from support import STRUCTURES, blobs, run_python
 
 PRIORS = [0.5, 0.3, 0.2]
@@ -114,10 +114,13 @@ def test_a_class_that_has_no_weight_is_kept(name, arguments):
 @pytest.mark.filterwarnings("ignore:.*rows have missing values")
 def test_a_partition_of_nothing_but_gaps():
     X, y = sorted_counts()
-    X[:10, 0] = np.nan
+    X[:5, 0] = np.nan
     estimator = GaussianBayesClassifier(missing="marginalize")
-    model = gd.fit(clone(estimator), cut(X, [10, 50, 60]), y)
+    model = gd.fit(clone(estimator), cut(X, [5, 55, 60]), y)
     assert_same_model(model, estimator.fit(X, y), X)
+    X[:20, 0] = np.nan
+    with pytest.raises(ValueError, match="missing='em'"):
+        gd.fit(estimator, cut(X, [5, 55, 60]), y)
 
 
 def test_each_partition_is_read_once_and_no_other():
@@ -324,7 +327,7 @@ def test_a_task_takes_one_thread_unless_told_otherwise(monkeypatch, n_jobs, expe
     X, y = blobs(rows=200_000)  # The core asks only about work that is worth threads.
     rows = da.from_array(X, chunks=(300_000, 4))
     estimator = GaussianBayesClassifier(diagonal=True, backend="native", n_jobs=n_jobs)
-    monkeypatch.setattr(native, "thread_count", counting)
+    monkeypatch.setattr(gaussbayes._engine, "thread_count", counting)
     gd.fit(estimator, rows, y)
     assert counts[:2] == [expected] * 2
     labels = gd.predict(estimator, rows)
