@@ -186,6 +186,19 @@ def test_mixed_columns_whose_categories_differ_between_partitions():
     )
 
 
+@pytest.mark.parametrize("lengths", [[7] * 20, [70, 70], [110, 30]], ids=len)
+def test_identifiers_are_not_learnt_from_small_partitions(lengths):
+    y = np.arange(140) % 2
+    table = pd.DataFrame(
+        {"mail": [f"{i}@example.org" for i in range(140)], "x": np.sin(range(140))}
+    )
+    with pytest.raises(ValueError, match="'mail' has another text"):
+        gd.fit(gaussbayes.MixedNB(), cut_frame(table, lengths), y)
+    for kind in "ignored", "categorical":
+        model = gd.fit(gaussbayes.MixedNB({"mail": kind}), cut_frame(table, lengths), y)
+        assert model.kinds_[0] == kind
+
+
 def test_parquet_files_and_shuffled_rows(tmp_path):
     X, y = blobs(d=12)
     table = pd.DataFrame(X).add_prefix("x").assign(label=y)

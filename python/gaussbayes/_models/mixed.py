@@ -74,6 +74,13 @@ def _leave_out(label: Any, reason: str, kind: str) -> str:
     return IGNORED
 
 
+def _undecided(label: Any, reason: str) -> ValueError:
+    return ValueError(
+        f"Column {label!r} {reason} so far. Name it in `kinds`: as 'ignored' if these are "
+        "identifiers, or 'categorical' if they will come again."
+    )
+
+
 def _require_same_type(label: Any, tally: Tally, values: list[Any]) -> None:
     """Refuse values that can match no category. A lone one may be a new category."""
     values = list(islice((v for v in values if not (v is None or is_missing_mark(v))), _HEAD_ROWS))
@@ -212,10 +219,7 @@ class MixedModel(Model):
         if advice := advice_for_vectors(next(filter(None, coded.values), None)):
             raise ValueError(f"The cells of column {label!r} are no categories. {advice}")
         if not is_whole:  # So do the first rows of a column with very many categories.
-            raise ValueError(
-                f"Column {label!r} {reason} so far. Name it in `kinds`: as 'ignored' if these are "
-                "identifiers, or 'categorical' if they will come again."
-            )
+            raise _undecided(label, reason)
         return _leave_out(label, reason, CATEGORICAL)
 
     def _identifier_reason(
@@ -235,6 +239,17 @@ class MixedModel(Model):
         cells = np.fromiter([*coded.values, None], object)[coded.codes]
         known = np.fromiter(tally.earliest(n_known) if tally else [], object)
         return identifier_reason(label, np.append(known, cells))
+
+    def merge(self, other: Self) -> Self:
+        """Also judge the text that neither side had rows enough to."""
+        both = super().merge(other)
+        kinds = _asked_kinds(self.arguments["kinds"], self.schema.keys)
+        for j, tally in both.statistics.tallies.items():
+            sides = (side.statistics.tallies.get(j) for side in (self, other))
+            is_due = max(t.size if t else 0 for t in sides) < _TELLING_ROWS <= tally.size
+            if is_due and kinds[j] == "auto" and len(kinds) > 1 and tally.cells.sum() == tally.size:
+                raise _undecided(self.schema.columns[j], "has another text in every row")
+        return both
 
     def _aligned(self, other: Self) -> tuple[Any, Any]:
         ours, theirs = super()._aligned(other)
