@@ -212,11 +212,21 @@ def test_a_pooled_covariance_stays_as_it_was(unbiased):
     assert_allclose(model.means_, FLOWERS.groupby(SPECIES).mean())
 
 
-def test_ledoit_wolf_and_a_calibration_follow_a_drop():
+def test_ledoit_wolf_follows_a_drop():
     X, y = blobs()
-    model = GaussianBayesClassifier(shrinkage="ledoit_wolf").fit(X, y).calibrate(X, y)
+    model = GaussianBayesClassifier(shrinkage="ledoit_wolf").fit(X, y)
     expected = GaussianBayesClassifier(shrinkage="ledoit_wolf").fit(X[y > 0], y[y > 0])
     assert_allclose(model.drop_classes({0}).predict_proba(X), expected.predict_proba(X))
+
+
+def test_a_drop_keeps_the_calibrated_odds_of_the_other_classes():
+    X, y = blobs(rows=300)
+    model = GaussianBayesClassifier(pooling=0).fit(X[:300], y[:300]).calibrate(X[300:], y[300:])
+    odds, temperature = np.diff(model.predict_log_proba(X)[:, 1:]), model.temperature_
+    assert model.drop_classes(0).temperature_ == temperature != 1
+    assert_allclose(np.diff(model.predict_log_proba(X)), odds, atol=1e-2)  # The ridge moves.
+    assert_allclose(model.estimate_priors(X[y > 0]), 0.5, atol=0.05)
+    assert model.classify(X[y > 0], 0.05).accepted.mean() > 0.9
 
 
 def test_a_drop_that_is_refused_changes_nothing():

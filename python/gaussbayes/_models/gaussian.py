@@ -15,7 +15,6 @@ from .._engine.rows import Rows
 from .._engine.running import Runner
 from .._inputs.schema import Schema
 from .._stats.arguments import effective_priors
-from .._stats.calibration import UNCALIBRATED
 from .._stats.covariance import structure_of
 from .._stats.density import Density, Fisher
 from .._stats.em import expected_moments
@@ -209,16 +208,20 @@ class GaussianModel(DensityModel):
             fourth = fourth and fourth._replace(sums=fourth.sums[kept])
         if isinstance(self.statistics, SiftedMoments):
             statistics = SiftedMoments(statistics, self.statistics.others.take(kept))
-        return replace(
+        model = replace(
             self,
             arguments=arguments,
             schema=self.schema._replace(classes=self.schema.classes[kept]),
             statistics=statistics,
-            calibration=UNCALIBRATED,
             ordered={k: v for k, v in self.ordered.items() if k not in ("priors", "costs")},
             fourth_powers=fourth,
             warns=True,
         )
+        model = self._handing_on(model)
+        if (biases := model.calibration.biases) is None:
+            return model
+        biases = biases[kept] if len(biases) == len(self.schema.classes) else None
+        return replace(model, calibration=replace(model.calibration, biases=biases))
 
     # Fisher's directions, and the linear terms of a shared covariance.
 

@@ -202,7 +202,7 @@ class GaussianBayesClassifier(StreamingClassifier):
         )
 
     def drop_classes(self, labels: Any) -> Self:
-        """Forget classes. The result is the fit without their rows, and so is not calibrated.
+        """Forget classes. The result is the fit without their rows, under the same calibration.
 
         A model that stores only a pooled covariance keeps that as it was. ``priors`` and ``costs``
         lose the classes' entries.
