@@ -447,9 +447,9 @@ def _draw_plane(
     centres = (np.arange(_RESOLUTION) + 0.5) / _RESOLUTION
     xs, ys = limits[:, :1] + np.diff(limits) * centres
     grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
-    codes = _class_codes(model, grid, None).reshape(_RESOLUTION, _RESOLUTION)
+    winners = _class_codes(model, grid, None).reshape(_RESOLUTION, _RESOLUTION)
     tints, (left, right, bottom, top) = 1 - _TINT * (1 - colours), limits.ravel()
-    ax.imshow(tints[codes], origin="lower", extent=(left, right, bottom, top), aspect="auto")
+    ax.imshow(tints[winners], origin="lower", extent=(left, right, bottom, top), aspect="auto")
     ax.set(xlim=(left, right), ylim=(bottom, top))
 
     _scatter(ax, points, codes, colours)
