@@ -200,7 +200,6 @@ class Reservoir:
         self._random = np.random.default_rng(seed)
         self._parts: list[_Drawn] = []
         self._n_held = 0
-        self._is_weighted = False
         self._totals: dict[Any, float] = {}  # The weight of each class in the whole stream.
         self._bars: dict[Any, float] = {}  # A key has to be below its class's bar to be kept.
 
@@ -211,7 +210,6 @@ class Reservoir:
             width = as_rows(_take(X, [0]))[0].shape[1]
             self._whole_size = min(self._whole_size, SAMPLE_CELLS // width)
         classes, codes = _encoded(y, len(X.matrix if isinstance(X, Named) else X))
-        self._is_weighted |= weights is not None
         weights = as_weights(1.0 if weights is None else weights, len(codes), allow_all_zero=True)
         assert weights is not None
         self._count(zip(classes.tolist(), np.bincount(codes, weights), strict=True))
@@ -225,7 +223,6 @@ class Reservoir:
         both = copy.copy(self)
         both._parts, both._totals, both._bars = [*self._parts], {**self._totals}, {**self._bars}
         both._share = min(self._share + other._share, 1)
-        both._is_weighted |= other._is_weighted
         both._count(other._totals.items())
         both._hold(other._parts)
         return both
@@ -236,9 +233,9 @@ class Reservoir:
         X, y, weights, groups, _ = self._parts[0]
         classes, codes = _encoded(y, len(y))
         kept, totals = np.bincount(codes, weights), [self._totals[c] for c in classes.tolist()]
-        if np.allclose(kept, totals, rtol=1e-9, atol=0):
-            return Batch(X, y, weights if self._is_weighted else None, groups)
-        return Batch(X, y, weights * (totals / np.where(kept > 0, kept, 1))[codes], groups)
+        if not np.allclose(kept, totals, rtol=1e-9, atol=0):
+            weights = weights * (totals / np.where(kept > 0, kept, 1))[codes]
+        return Batch(X, y, None if (weights == 1).all() else weights, groups)
 
     @property
     def _size(self) -> float:

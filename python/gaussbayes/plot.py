@@ -508,15 +508,24 @@ def _as_written(*names: Any) -> dict[str, Any]:
     """Return the style that shows names as they are: no formulas, and fonts for all their signs."""
     families, signs = list(plt.rcParams["font.family"]), "".join(map(str, names))
     lacking = {ord(sign) for sign in signs if not sign.isascii()}
-    installed = {font.name for font in fonts.fontManager.ttflist if "Last Resort" not in font.name}
-    for family in [*families, *sorted(installed, key=lambda name: ("Sans" not in name, name))]:
-        if not lacking:
-            break
-        font = fonts.get_font(fonts.findfont(fonts.FontProperties(family=[family])))
-        if found := set(filter(font.get_char_index, lacking)):
-            families.append(family)
-            lacking -= found
-    return {"parse_math": False, "usetex": False, "fontfamily": list(dict.fromkeys(families))}
+    if lacking:
+        own = fonts.get_font(fonts.findfont(fonts.FontProperties()))
+        lacking -= set(filter(own.get_char_index, lacking))
+        installed = (
+            font
+            for font in fonts.fontManager.ttflist
+            if font.style == "normal" and "Last Resort" not in font.name
+        )
+        # Regular fonts come first, and among them those without serifs.
+        for font in sorted(
+            installed, key=lambda f: (f.weight != 400, "Sans" not in f.name, f.name)
+        ):
+            if lacking and (
+                found := set(filter(fonts.get_font(font.fname).get_char_index, lacking))
+            ):
+                families.append(font.name)
+                lacking -= found
+    return {"parse_math": False, "usetex": False, "fontfamily": families}
 
 
 def _name_axes(ax: Axes, names: Sequence[str]) -> None:
