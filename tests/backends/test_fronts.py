@@ -69,6 +69,14 @@ def test_features_of_any_rows(engine, d, q):
             assert_allclose(values(engine, plan, rows[:n]), expected[:n], atol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", ">i2", "f2", "i4", "i8", "?"])
+def test_features_of_every_dtype(engine, dtype):
+    X = skewed_rows(130, 19)[0] * 10
+    front, features = some_front(X, 4)
+    X = X.astype(dtype)
+    assert_allclose(values(engine, behind(front, identity(4)), X), features(X * 1.0), atol=1e-12)
+
+
 def test_either_step_alone(engine):
     X = skewed_rows(100, 5)[0]
     (warp, splines), projection = rank_warp(X), np.arange(10.0).reshape(2, 5)
@@ -157,12 +165,13 @@ def test_pruning_behind_a_front(native_engine):
 
 
 def test_a_row_has_the_same_bits_in_any_batch_and_on_any_threads(native_engine):
-    X = skewed_rows(4000, 230)[0]
+    X = skewed_rows(4000, 230)[0].astype(np.float32)
     front = some_front(X[:200], 13)[0]
     for plan in (behind(front, identity(13)), log_jacobian(front.warp)):
         whole = values(native_engine, plan, X)
         assert_array_equal(values(native_engine, plan, X, n_jobs=3), whole)
-        for rows, n in itertools.product((X, np.asfortranarray(X)), (1, 2, 5, 26, 195)):
+        layouts = X, X.astype(float), np.asfortranarray(X)
+        for rows, n in itertools.product(layouts, (1, 2, 5, 26, 49, 195)):
             assert_array_equal(values(native_engine, plan, rows[7 : 7 + n]), whole[7 : 7 + n])
 
 
