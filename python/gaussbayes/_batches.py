@@ -184,8 +184,6 @@ class _Drawn(NamedTuple):
     keys: Floats
 
     def take(self, rows: Array) -> _Drawn:
-        if len(rows) == len(self.keys):
-            return self
         return _Drawn._make(_take(field, rows) for field in self)
 
 
@@ -215,13 +213,16 @@ class Reservoir:
         self._count(zip(classes.tolist(), np.bincount(codes, weights), strict=True))
         groups = None if groups is None else np.asarray(groups)
         drawn = _Drawn(X, classes[codes], weights, groups, self._random.random(len(codes)))
-        bars = np.array([self._bars.get(label, 1.0) for label in classes.tolist()])
-        self._hold([drawn.take(np.flatnonzero(drawn.keys < bars[codes]))])
+        if self._bars:
+            bars = np.array([self._bars.get(label, 1.0) for label in classes.tolist()])
+            drawn = drawn.take(np.flatnonzero(drawn.keys < bars[codes]))
+        self._hold([drawn])
 
     def merged(self, other: Reservoir) -> Reservoir:
         """Return the reservoir of both streams."""
         both = copy.copy(self)
-        both._parts, both._totals, both._bars = [*self._parts], {**self._totals}, {**self._bars}
+        both._parts, both._totals = [*self._parts], {**self._totals}
+        both._bars = other._bars | self._bars
         both._share = min(self._share + other._share, 1)
         both._count(other._totals.items())
         both._hold(other._parts)
@@ -231,9 +232,9 @@ class Reservoir:
         """Return the rows that are kept, with weights that restore the total of each class."""
         self._thin()
         X, y, weights, groups, _ = self._parts[0]
-        classes, codes = _encoded(y, len(y))
-        kept, totals = np.bincount(codes, weights), [self._totals[c] for c in classes.tolist()]
-        if not np.allclose(kept, totals, rtol=1e-9, atol=0):
+        if self._bars:  # Some rows were let go.
+            classes, codes = _encoded(y, len(y))
+            kept, totals = np.bincount(codes, weights), [self._totals[c] for c in classes.tolist()]
             weights = weights * (totals / np.where(kept > 0, kept, 1))[codes]
         return Batch(X, y, None if (weights == 1).all() else weights, groups)
 

@@ -129,7 +129,7 @@ def _as_names(columns: Sequence[str]) -> list[str]:
 def _without_identifiers(estimator: Any, X: pa.Table) -> list[str]:
     """Return the columns worth learning from. A column that has been given a kind is wanted."""
     kinds, names = getattr(estimator, "kinds", None), X.column_names
-    if np.ndim(kinds):
+    if kinds is not None and np.ndim(kinds):
         return list(names)
     reasons = identifier_columns(dict(zip(names, X.columns, strict=True)))
     reasons = {k: v for k, v in reasons.items() if not (isinstance(kinds, Mapping) and k in kinds)}
@@ -319,7 +319,7 @@ class Output:
     def __init__(
         self, model: Any, kept: Iterable[pa.Field], keep_option: str = "keep", **options: Any
     ) -> None:
-        self._classes = class_labels(model)
+        self._classes, self._has_proba = class_labels(model), options.get("proba")
         labels = self._classes.cast(pa.string()).to_pylist()
         self._results = names, kinds, _ = result_columns(model, labels=labels, **options)
         types = {"class": self._classes.type, "probability": pa.float64(), "flag": pa.bool_()}
@@ -333,8 +333,10 @@ class Output:
         """Yield the output for some rows, in pieces whose results take a few megabytes each."""
         _, kinds, compute = self._results
         for span in pieces(len(X), len(kinds)):
+            n = span.stop - span.start
+            out = np.empty((len(self._classes), n)).T if self._has_proba else None  # By column.
             with counting_from(span.start):
-                values = compute(X if span.stop - span.start == len(X) else X[span])
+                values = compute(X if n == len(X) else X[span], out)
             columns = [*(column[span] for column in kept), *map(self._column, kinds, values)]
             yield pa.record_batch(columns, schema=self.schema)
 
