@@ -195,7 +195,8 @@ class GaussianModel(DensityModel):
             arguments["priors"] = effective_priors(priors[kept], np.ones(len(kept)))
         if costs is not None:
             arguments["costs"] = costs[np.ix_(kept, kept)]
-        statistics, fourth = _complete(self.statistics), self.fourth_powers
+        statistics: Any = _complete(self.statistics)
+        fourth = self.fourth_powers
         if statistics.kind == "pooled":
             # It cannot give up their rows. Scaled down, it gives the covariance that it did.
             weights, unbiased = statistics.weights, self.settings.unbiased
