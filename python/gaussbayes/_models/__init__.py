@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 # The module and the class of each estimator's model. A file imports only its own.
 _FAMILIES = {
     "BernoulliNB": ("discrete", "BernoulliModel"),
-    "CategoricalNB": ("discrete", "CategoricalModel"),
+    "CategoricalNB": ("categorical", "CategoricalModel"),
     "ComplementNB": ("discrete", "ComplementModel"),
     "GaussianBayesClassifier": ("gaussian", "GaussianModel"),
     "GaussianMixtureClassifier": ("mixture", "MixtureModel"),

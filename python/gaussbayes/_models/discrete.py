@@ -1,4 +1,4 @@
-"""The twins that count: multinomial, complement, Bernoulli and categorical naive Bayes.
+"""The twins that count: multinomial, complement and Bernoulli naive Bayes.
 
 Programs match on scikit-learn's messages, so their key words are kept.
 """
@@ -14,7 +14,7 @@ import numpy as np
 from .._engine.backend import Backend, Sample
 from .._engine.forms import Binarized, Form, Linear, Plan, SparseLinear
 from .._engine.rows import BadRowError, Rows, as_dense, is_sparse, require_finite
-from .._engine.running import Job, PlanRunner, Runner
+from .._engine.running import PlanRunner, Runner
 from .._stats.arguments import as_numbers, by_label, log_of
 from .._stats.counts import (
     LOG_NEARLY_ZERO,
@@ -22,7 +22,6 @@ from .._stats.counts import (
     finite_deviances,
     require_room_for_table,
     ruling_out,
-    table_form,
 )
 from .._stats.linear import LinearScores
 from .._stats.moments import class_weights
@@ -33,7 +32,7 @@ _LEAST_UNFORCED_ALPHA = 1e-10
 _OVERFLOW = "X holds values so large that their sum overflows."
 
 
-def _refuse_cells(X: Rows, is_bad: Callable[[Array], Array], advice: str) -> None:
+def refuse_cells(X: Rows, is_bad: Callable[[Array], Array], advice: str) -> None:
     """Raise a `BadRowError` for the first such cell. Slow: it explains a failure."""
     if is_sparse(X):
         for at in np.flatnonzero(is_bad(X.data))[:1]:
@@ -46,9 +45,9 @@ def _refuse_cells(X: Rows, is_bad: Callable[[Array], Array], advice: str) -> Non
             raise BadRowError(f"{cells[row, column]:.15g}", span.start + row, column, advice)
 
 
-def _refuse_negative(X: Rows, estimator: str) -> None:
+def refuse_negative(X: Rows, estimator: str) -> None:
     advice = f"Negative values in data passed to {estimator} (input X) have no meaning."
-    _refuse_cells(X, lambda cells: cells < 0, advice)
+    refuse_cells(X, lambda cells: cells < 0, advice)
 
 
 class ByLayout(Runner):
@@ -82,7 +81,9 @@ class DiscreteModel(TwinModel):
         "feature_count_": Field("Kd", least=0),
         "feature_log_prob_": Field("Kd", finite=False),
         "alpha": Field("d", least=0),
+        "unseen": Field("K"),
     }
+    dependants: ClassVar[Mapping[str, tuple[str, ...]]] = {"class_count_": ("unseen",)}
     scored: ClassVar[tuple[str, ...]] = ("feature_log_prob_", "class_log_prior_")
     sources = ("class_count_", "feature_count_", "category_count_")
 
@@ -138,7 +139,7 @@ class DiscreteModel(TwinModel):
         """The log joint of a row that says nothing."""
         if not np.isfinite((logs := self["class_log_prior_"]).max()):
             raise ValueError("class_log_prior_ must hold logarithms of priors, not all of them 0.")
-        return logs
+        return self._possible(logs, "class_prior")
 
 
 # Linear forms on counts, such as those of words.
@@ -164,7 +165,7 @@ class MultinomialModel(DiscreteModel):
         if not np.isfinite(sums).all():
             require_finite(X)
         if (X.data if is_sparse(X) else self.backend.survey_columns(X)[0]).min(initial=0) < 0:
-            _refuse_negative(X, self.estimator)
+            refuse_negative(X, self.estimator)
         return Counts(weights, np.ones(d, np.int64), sums.T)
 
     def _count_values(self, counts: Counts, alpha: Floats) -> dict[str, Floats]:
@@ -330,118 +331,3 @@ class BernoulliModel(DiscreteModel):
             return Plan(form, np.zeros(len(pairs)), deviances[:, 0].sum(axis=0) - 2 * log_priors)
 
         return ByLayout(self.backend, lower, _threshold_rule(self.arguments["binarize"]))
-
-
-# One table look-up for each cell.
-
-#: A feature has an entry for every code up to its largest, so beyond this it holds identifiers.
-_MOST_CATEGORIES = 100_000_000
-_FRACTIONS = "X holds fractional values, which are truncated to whole category codes."
-_TABLES = ("category_count_", "feature_log_prob_")
-
-
-def _require_codes(X: Rows, limit: float = np.inf) -> None:
-    require_finite(X, nan_advice="MixedNB skips missing cells.")
-    _refuse_negative(X, "CategoricalNB")
-    advice = (
-        "That is too large for a category code: number the categories from 0, as OrdinalEncoder "
-        "does, or use MixedNB, which takes any values."
-    )
-    _refuse_cells(X, lambda cells: cells >= limit, advice)
-
-
-class CodeRunner(PlanRunner):
-    """Skips the codes that it has no entry for, and truncates fractional ones."""
-
-    def recover(self, job: Job, X: Rows, rows: Array) -> Array | None:
-        scorer, truncated = self.scorer(job.epilogue, False), False
-
-        def score_truncated(epilogue: int, X: Rows, *outputs: Any) -> Array | None:
-            nonlocal truncated
-            cells = as_dense(X)
-            whole = np.floor(cells)
-            truncated |= bool(((whole < cells) & (whole >= 0)).any())
-            # The kernel cannot tell whether a huge number is whole, but none has an entry.
-            np.minimum(whole, 2.0**31, out=whole, where=np.isfinite(whole))
-            return scorer(epilogue, whole, *outputs)
-
-        failed = self.rescore(job, X, rows, score_truncated)
-        if truncated and failed is None:
-            warn(_FRACTIONS)
-        return failed
-
-    def explain(self, row: Rows) -> None:
-        _require_codes(row)
-        super().explain(row)
-
-
-class CategoricalModel(DiscreteModel):
-    """scikit-learn has a table for each feature. Here they lie side by side, in one matrix."""
-
-    estimator = "CategoricalNB"
-    accepts_sparse = False
-    fields: ClassVar[Mapping[str, Field]] = {
-        **DiscreteModel.fields,
-        "n_categories_": Field("d", least=1),
-        "category_count_": Field("Kc", least=0),
-        "feature_log_prob_": Field("Kc", finite=False),
-    }
-    scored = ("n_categories_", *DiscreteModel.scored)
-
-    def _summarise(self, sample: Sample, classes: Array) -> Counts:
-        least, greatest, gaps, fractions = self.backend.survey_columns(sample.X)
-        if gaps.any() or least.min() < 0 or greatest.max() >= _MOST_CATEGORIES:
-            _require_codes(sample.X, _MOST_CATEGORIES)
-        if fractions.any():
-            warn(_FRACTIONS)
-        sizes = np.maximum(greatest.astype(np.int64) + 1, self._least_sizes())
-        require_room_for_table(sizes.sum(dtype=np.float64), sample.n_classes)
-        return Counts(class_weights(sample), sizes, self.backend.count_categories(sample, sizes))
-
-    def _least_sizes(self) -> Array:
-        given, d = self.arguments["min_categories"], self.schema.n_features
-        least = np.asarray(0 if given is None else given)
-        if least.dtype.kind != "i":
-            raise ValueError(f"'min_categories' should have integral type, not {least.dtype}.")
-        if least.shape not in ((), (1,), (d,)):
-            raise ValueError(f"'min_categories' should have shape ({d},), not {least.shape}.")
-        if least.max() > _MOST_CATEGORIES:
-            raise ValueError(f"'min_categories' should be at most {_MOST_CATEGORIES:,}.")
-        return least
-
-    def _count_values(self, counts: Counts, alpha: Floats) -> dict[str, Floats]:
-        return {"category_count_": counts.cells.T, "n_categories_": 1.0 * counts.sizes}
-
-    @classmethod
-    def _statistics_of(cls, stated: Stated) -> Counts | None:
-        values, sizes = stated.values, stated.values["n_categories_"].astype(np.int64)
-        if any(values[name].shape[1] != sizes.sum() for name in values.keys() & _TABLES):
-            raise ValueError("The stored tables do not have the widths of n_categories_.")
-        if not {"class_count_", "category_count_"} <= values.keys():
-            return None
-        return Counts(values["class_count_"], sizes, values["category_count_"].T)
-
-    def attribute(self, name: str) -> Any:
-        array = super().attribute(name)
-        if name not in _TABLES:
-            return array
-        ends = np.cumsum(self["n_categories_"], dtype=np.intp).tolist()
-        return [array[:, start:end] for start, end in zip([0, *ends], ends, strict=False)]
-
-    @classmethod
-    def _as_arrays(cls, attributes: Mapping[str, Any]) -> dict[str, Array]:
-        joined = dict(attributes)
-        for name in attributes.keys() & _TABLES:  # scikit-learn's sizes are of its last batch.
-            joined[name] = np.concatenate(attributes[name], axis=1)
-            joined["n_categories_"] = [np.shape(table)[1] for table in attributes[name]]
-        return super()._as_arrays(joined)
-
-    @cached
-    def _deferred(self) -> dict[str, Floats]:
-        return {"feature_log_prob_": self.statistics.log_probabilities(self["alpha"]).T}
-
-    @cached
-    def posterior(self) -> Runner:
-        sizes = self["n_categories_"].astype(np.int64)
-        form = table_form(sizes, np.ascontiguousarray(self["feature_log_prob_"].T), self.log_priors)
-        return CodeRunner(self.backend, Plan(form, np.zeros(len(sizes)), -2 * self.log_priors))

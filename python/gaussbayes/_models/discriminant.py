@@ -17,14 +17,21 @@ from .._engine.backend import Backend, Sample
 from .._engine.forms import Epilogue
 from .._engine.rows import Rows, as_dense
 from .._engine.running import Runner
+from .._stats.arguments import log_of
 from .._stats.covariance import FullCovariance, lower_triangular
 from .._stats.density import Density, Gaussians
 from .._stats.moments import Moments, diagonals, standardized
 from .._support import Array, Floats, cached
 from .twins import Field, Stated, TwinModel
 
+EPSILON = float(np.finfo(np.float64).eps)
 # An eigenvalue of a correlation matrix that is this large is known to about nine digits.
 WELL_KNOWN = 1e-6
+
+
+def rounding(d: int) -> float:
+    """Return the eigenvalue of a correlation matrix below which it may as well be 0."""
+    return 16 * d * EPSILON
 
 
 def units_of(variances: Floats) -> Floats:
@@ -130,6 +137,18 @@ class DiscriminantModel(TwinModel):
 # Quadratic.
 
 _SPECTRUM = ("scalings_", "rotations_")
+_DEFAULT_TOL = 1e-4
+
+
+def _least_variances(variances: Floats, tol: float) -> Floats:
+    """Return what each variance (K, d) has to exceed, given the others, for a rank to be full.
+
+    scikit-learn's ``tol`` is in the features' units, and so refuses any data in small ones. Unless
+    it has been raised, a feature may instead keep a share of its own deviation, as in LDA.
+    """
+    if tol > _DEFAULT_TOL or not variances.all():
+        return np.full_like(variances, tol)
+    return np.minimum(tol, _DEFAULT_TOL**2 * variances)
 
 
 class QuadraticModel(DiscriminantModel):
@@ -155,12 +174,14 @@ class QuadraticModel(DiscriminantModel):
         arguments, given = self.arguments, self._given_priors()
         moments, matrices = self._class_covariances(sample)
         counts, by_svd, whiteners = moments.weights, arguments["solver"] == "svd", None
+        tol = float(arguments["tol"])
+        least = _least_variances(diagonals(matrices), tol)
         if by_svd and (share := float(arguments["reg_param"])):
             matrices *= 1 - share
             diagonals(matrices)[:] += share
         fewest = max(2, moments.n_features * by_svd)
         if len(counts) > 1 and counts.min() >= fewest and not self._has_unusual_arguments:
-            floors = float(arguments["tol"]) + WELL_KNOWN * diagonals(matrices)
+            floors = least + WELL_KNOWN * diagonals(matrices)
             whiteners = whiteners_above(self.backend, matrices, floors)
         priors = counts / counts.sum() if given is None else given
         values = {"means_": moments.means, "priors_": priors}
@@ -168,7 +189,9 @@ class QuadraticModel(DiscriminantModel):
         own = "float32" if sample.X.dtype.char in "fe" else "float64"
         spectral = own if by_svd else "float64"
         if whiteners is None:
-            original = vars(self._original(sample, moments.means, priors=priors))
+            noise = rounding(moments.n_features) * diagonals(matrices).max()
+            tol = min(tol, float(max(noise, least.min())))
+            original = vars(self._original(sample, moments.means, priors=priors, tol=tol))
             values |= {name: np.array(original[name], np.float64) for name in _SPECTRUM + stored}
             spectral = spectral if by_svd else original["scalings_"][0].dtype.name
         else:
@@ -214,5 +237,5 @@ class QuadraticModel(DiscriminantModel):
         active = np.ones(d, dtype=bool)
         covariance = FullCovariance(self.backend, matrices, self._whiteners, active, determinants)
         # scikit-learn's scores leave out the density's term in 2 pi.
-        constants = self._log_priors("priors_") + d / 2 * np.log(2 * np.pi)
+        constants = self._possible(log_of(self["priors_"]), "priors_") + d / 2 * np.log(2 * np.pi)
         return Density(Gaussians(self["means_"], covariance, constants))

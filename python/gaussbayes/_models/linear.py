@@ -22,26 +22,64 @@ from .._stats.linear import LinearScores
 from .._stats.moments import Moments, diagonals, standardized
 from .._support import CHUNK_CELLS, Array, Floats, cached, new_result, spans, warn
 from .discriminant import (
+    EPSILON,
     WELL_KNOWN,
     DiscriminantModel,
     principal_axes,
+    rounding,
     shrunk,
     units_of,
     whiteners_above,
 )
 from .twins import Field, Stated, fits_single
 
-_EPSILON = float(np.finfo(np.float64).eps)
 # A pooled model holds the scatter of only so many classes at a time: this many cells in all.
 _BATCH_CELLS = 1 << 22
 _PRIORS_TOLERANCE = 1e-5
+# A column's deviation is as good as none below this share of the range of its classes' means.
+_FLAT = 1e-7
+# Classes are told apart only by more than this, in standardised units.
+_LEAST_STEP = 1e-2
+# ``tol`` drops directions by their share of the best one, which counts as no better than this.
+_GREATEST_GAIN = 100.0
 _TERMS = ("coef_", "intercept_")
 _DIRECTIONS = ("scalings_", "explained_variance_ratio_")
 
 
-def _rounding(d: int) -> float:
-    """Return the eigenvalue of a correlation matrix below which it may as well be 0."""
-    return 16 * d * _EPSILON
+# What has no variance within the classes, and yet differs between them, parts them perfectly.
+# scikit-learn drops it. Here it gets the scatter of one stray row, which is off by the least step
+# between two classes, and so counts for as much as the number of rows warrants.
+
+
+def _least_steps(positions: Floats, noise: Floats | float) -> Floats:
+    """Return the least gap above the noise in each column of (K, m), or 0 if it has none."""
+    gaps = np.diff(np.sort(positions, axis=0), axis=0)
+    return np.nan_to_num(gaps.min(axis=0, where=gaps > noise, initial=np.inf), posinf=0)
+
+
+def _strays_of_columns(means: Floats, variances: Floats) -> Floats:
+    """Return a stray row for each such column."""
+    ranges = np.ptp(means, axis=0)
+    if not len(columns := np.flatnonzero(np.sqrt(variances) < _FLAT * ranges)):
+        return means[:0]
+    strays = np.zeros((len(columns), len(variances)))
+    steps = _least_steps(means[:, columns], ranges[columns] * min(_LEAST_STEP, 0.5 / len(means)))
+    strays[np.arange(len(columns)), columns] = steps
+    return strays
+
+
+def _strays_of_combinations(means: Floats, within: Floats, n: int) -> Floats:
+    """Return stray rows for such combinations of columns. Too few rows would always have some."""
+    if n < 2 * (len(means) + len(within)):
+        return means[:0]
+    variances, axes = np.linalg.eigh(standardized(within[None])[0])
+    flat, units = axes[:, variances < (_LEAST_STEP / 100) ** 2], units_of(within.diagonal())
+    steps = _least_steps((means - means[0]) / units @ flat, _LEAST_STEP)
+    return np.asarray((flat * steps).T[steps > 0] * units)
+
+
+def _with_strays(within: Floats, strays: Floats, n: int) -> Floats:
+    return within + strays.T @ strays / n if len(strays) else within
 
 
 def _varying_whitener(backend: Backend, covariance: Floats, floors: Floats) -> Floats | None:
@@ -52,16 +90,18 @@ def _varying_whitener(backend: Backend, covariance: Floats, floors: Floats) -> F
     return None if found is None else found[0] * ~constant
 
 
-def _least_squares_whitener(backend: Backend, covariance: Floats) -> Floats:
+def _least_squares_whitener(backend: Backend, covariance: Floats, means: Floats, n: int) -> Floats:
     """Whiten by the pseudo-inverse, which drops variances below epsilon times the largest."""
+    covariance = _with_strays(covariance, _strays_of_columns(means, covariance.diagonal()), n)
     variances, d = covariance.diagonal(), len(covariance)
-    floors = _rounding(d) * variances + _EPSILON * variances.sum()
+    floors = rounding(d) * variances + EPSILON * variances.sum()
     if (whitener := _varying_whitener(backend, covariance, floors)) is not None:
         return whitener
+    covariance = _with_strays(covariance, _strays_of_combinations(means, covariance, n), n)
     # Rounding can lift a null direction above that cut, but not the rank of the correlations.
-    rank = np.count_nonzero(np.linalg.eigvalsh(standardized(covariance[None])) > _rounding(d))
+    rank = np.count_nonzero(np.linalg.eigvalsh(standardized(covariance[None])) > rounding(d))
     sizes, axes = principal_axes(covariance)
-    rank = min(rank, np.count_nonzero(sizes > _EPSILON * sizes[0]))
+    rank = min(rank, np.count_nonzero(sizes > EPSILON * sizes[0]))
     return np.asarray((axes[:, :rank] / np.sqrt(sizes[:rank])).T)
 
 
@@ -74,7 +114,7 @@ def _spans_every_direction(backend: Backend, between: Floats, rank: int, tol: fl
         rows = between.T[between.any(axis=0)]
     if not 0 < len(rows) == min(len(between) - 1, rank):
         return False
-    floors = np.full((1, len(rows)), (tol**2 + _rounding(len(rows))) * np.square(between).sum())
+    floors = np.full((1, len(rows)), (tol**2 + rounding(len(rows))) * np.square(between).sum())
     return whiteners_above(backend, backend.multiply(rows, rows.T)[None], floors) is not None
 
 
@@ -93,22 +133,22 @@ def _axes_of_covariance(covariance: Floats, tol: float) -> tuple[Floats, Floats]
         root = _triangular((axes * np.sqrt(np.maximum(variances, 0))).T)
     sizes, axes = principal_axes(root)
     unsure = sizes[sizes**2 < WELL_KNOWN / 2]
-    if len(unsure) > n_constant and unsure[0] ** 2 + _rounding(len(root)) > tol**2 / 2:
+    if len(unsure) > n_constant and unsure[0] ** 2 + rounding(len(root)) > tol**2 / 2:
         return None
     kept = sizes > unsure.max(initial=tol)
     return sizes[kept], axes[:, kept]
 
 
 def _axes_of_rows(
-    sample: Sample, means: Floats, units: Floats, tol: float
+    sample: Sample, means: Floats, strays: Floats, units: Floats, tol: float
 ) -> tuple[Floats, Floats]:
     """Return the same from the rows, with no d x d array unless n exceeds d."""
-    (n, d), root = sample.X.shape, np.empty((0, len(units)))
+    (n, d), root = sample.X.shape, strays
     for span in spans(n, max(CHUNK_CELLS // d, 8 * d)):
         root = np.concatenate([root, as_dense(sample.X[span]) - means[sample.codes[span]]])
         root = _triangular(root) if len(root) > d else root
     sizes, axes = principal_axes(root / (units * np.sqrt(n)))
-    kept = sizes > max(tol, _rounding(d))
+    kept = sizes > max(tol, rounding(d))
     return sizes[kept], axes[:, kept]
 
 
@@ -121,7 +161,9 @@ def _svd_directions(
     gains, turns = principal_axes(offsets @ sphering)
     with np.errstate(invalid="ignore"):
         shares = gains**2 / np.square(gains).sum()
-    return sphering @ turns[:, gains > values["tol"] * gains.max(initial=0)], shares
+    return sphering @ turns[
+        :, gains > values["tol"] * min(gains.max(initial=0), _GREATEST_GAIN)
+    ], shares
 
 
 class LinearModel(DiscriminantModel):
@@ -188,15 +230,23 @@ class LinearModel(DiscriminantModel):
         if self.arguments["store_covariance"]:  # Unlike the model, it is pooled by the priors.
             is_same = n > d and given is None
             values["covariance_"] = within if is_same else self._pooled(sample, given)[1]
-        if n > d and abs(priors.sum() - 1) < 1e-12:  # Else the centre is off the means' plane.
+        strays, axes = _strays_of_columns(means, variances), None
+        variances = variances + np.square(strays).sum(axis=0) / n
+        if n > d:
+            within = _with_strays(within, strays, n)
             whitener = _varying_whitener(backend, within, (tol**2 + WELL_KNOWN) * variances)
-            offsets, rank = np.sqrt(priors)[:, None] * (means - centre), np.count_nonzero(variances)
-            if whitener is not None and _spans_every_direction(
-                backend, backend.multiply(offsets, whitener.T), int(rank), tol
-            ):
-                return values | {"within": within}, whitener, variances
-        units, axes = units_of(variances), _axes_of_covariance(within, tol) if n > d else None
-        found = _svd_directions(values, units, *axes or _axes_of_rows(sample, means, units, tol))
+            if whitener is None:
+                more = _strays_of_combinations(means, within, n)
+                strays, within = np.vstack([strays, more]), _with_strays(within, more, n)
+                variances = within.diagonal()
+            elif abs(priors.sum() - 1) < 1e-12:  # Else the centre is off the plane of the means.
+                between = backend.multiply(np.sqrt(priors)[:, None] * (means - centre), whitener.T)
+                if _spans_every_direction(backend, between, int(np.count_nonzero(variances)), tol):
+                    return values | {"within": within}, whitener, variances
+            axes = _axes_of_covariance(within, tol)
+        units = units_of(variances)
+        axes = axes or _axes_of_rows(sample, means, strays, units, tol)
+        found = _svd_directions(values, units, *axes)
         return values | dict(zip(_DIRECTIONS, found, strict=True)), found[0].T, variances
 
     def _by_priors(
@@ -213,7 +263,9 @@ class LinearModel(DiscriminantModel):
         else:
             moments, within = self._pooled(sample, given)
         if self.arguments["solver"] == "lsqr":
-            whitener = _least_squares_whitener(self.backend, within)
+            whitener = _least_squares_whitener(
+                self.backend, within, moments.means, len(sample.codes)
+            )
         elif np.isnan(whitener := self.backend.invert_cholesky(within[None])[0]).any():
             raise np.linalg.LinAlgError(
                 "The pooled covariance is not positive definite, which solver='eigen' needs: some "

@@ -122,7 +122,10 @@ class TwinModel(Model):
             return self
         if not self.class_weights.any():
             raise ValueError("No row with weight has been seen, so there is nothing to fit.")
-        return self._sharing(stated=self._derived())
+        stated = self._derived()
+        if not self.class_weights.all():
+            stated.values["unseen"] = 1.0 * (self.class_weights == 0)
+        return self._sharing(stated=stated)
 
     def solved(self) -> Self:
         return Model.solved(self.checked())
@@ -248,11 +251,13 @@ class TwinModel(Model):
     def result_type(self, rows: Rows) -> type:
         return np.float32 if self._is_single and fits_single(rows.dtype) else np.float64
 
-    def _log_priors(self, name: str) -> Floats:
-        """Return the logarithms of the priors in an attribute, of which some may be 0."""
-        if not self[name].any():
-            raise ValueError(f"{name} is zero for every class.")
-        return log_of(self[name])
+    def _possible(self, log_priors: Floats, name: str) -> Floats:
+        """Rule out the classes that have had no rows. ``name`` is the attribute of the priors."""
+        if "unseen" in self.known.values:
+            log_priors = np.where(self["unseen"] > 0, -np.inf, log_priors)
+        if log_priors.max() == -np.inf:
+            raise ValueError(f"{name} is zero for every class that has rows.")
+        return log_priors
 
 
 @functools.cache
@@ -263,17 +268,38 @@ def fits_single(dtype: np.dtype[Any]) -> bool:
 
 # GaussianNB.
 
+_DEFAULT_SMOOTHING = 1e-9
+# Smoothing that leaves under the first share of what parts the classes is cut to leave the second.
+_DROWNED, _RESTORED = 0.5, 0.99
+
+
+def _without_drowning(epsilon: float, moments: Moments) -> float:
+    """Return ``epsilon``, or less if one feature's huge unit would have it drown the others."""
+    totals = total_variances(moments)
+    between = (totals - moments.stacked_scatter().sum(axis=0) / moments.weights.sum())[totals > 0]
+    totals = totals[totals > 0]
+
+    def separation(added: float) -> float:
+        """Return the sum of each feature's share of variance that lies between the classes."""
+        return float((between / (totals + added)).sum())
+
+    if separation(epsilon) < _DROWNED * (whole := separation(0)):
+        while separation(epsilon) < _RESTORED * whole:
+            epsilon /= 10
+    return epsilon
+
 
 def _together(moments: Moments) -> Moments:
     """Return the statistics of all rows, as one class."""
-    n = moments.weights.sum(keepdims=True)
+    if not (n := moments.weights.sum(keepdims=True)):
+        return moments.take(slice(1))
     scatter = total_variances(moments)[None] * n
     return Moments("diagonal", n, n, overall_mean(moments)[None], scatter)
 
 
 @dataclass(frozen=True)
 class NaiveStatistics(Statistics):
-    """Diagonal moments. ``epsilon_`` ignores weights, so those of all rows without any too."""
+    """Diagonal moments. ``epsilon_`` counts each row with weight once, so it has its own."""
 
     moments: Moments
     unweighted: Moments | None  # None until rows have had weights.
@@ -307,13 +333,15 @@ class NaiveModel(TwinModel):
         "class_count_": Field("K", least=0),
         "epsilon_": Field("", least=0),
         "unweighted": Field("3d"),  # The count, mean and scatter of each feature.
+        "unseen": Field("K"),
     }
+    dependants: ClassVar[Mapping[str, tuple[str, ...]]] = {"class_count_": ("unseen",)}
     scored = ("theta_", "var_", "class_prior_")
 
     def _summarise(self, sample: Sample, classes: Array) -> NaiveStatistics:
         moments, unweighted = Moments.of(self.backend, sample, "diagonal"), None
         if sample.weights is not None:
-            each_once = sample._replace(weights=None)
+            each_once = sample._replace(weights=1.0 * (sample.weights > 0))
             unweighted = _together(Moments.of(self.backend, each_once, "diagonal"))
         dtype = "float32" if sample.X.dtype.char in "fe" else "float64"
         return NaiveStatistics(moments, unweighted, dtype)
@@ -330,8 +358,10 @@ class NaiveModel(TwinModel):
         counts, priors = moments.weights, self._given_priors(title="Priors")
         if priors is not None and not np.isclose(priors.sum(), 1):
             raise ValueError(f"The sum of the priors should be 1, not {priors.sum():.8g}.")
-        largest = total_variances(unweighted or moments).max()
-        epsilon = float(self.arguments["var_smoothing"]) * largest
+        smoothing = float(self.arguments["var_smoothing"])
+        epsilon = smoothing * total_variances(unweighted or moments).max()
+        if smoothing <= _DEFAULT_SMOOTHING:  # More is asked for, whatever it does.
+            epsilon = _without_drowning(epsilon, moments)
         variances = moments.stacked_scatter() / np.where(counts > 0, counts, 1.0)[:, None]
         values = {
             "theta_": moments.means,
@@ -383,9 +413,13 @@ class NaiveModel(TwinModel):
         return self._density_of(~self._uninformative) if self._uninformative.any() else self.density
 
     @cached
+    def _log_priors(self) -> Floats:
+        return self._possible(log_of(self["class_prior_"]), "class_prior_")
+
+    @cached
     def _uninformative(self) -> Array:
         """The features that every possible class has the same density for."""
-        possible = self["class_prior_"] > 0
+        possible = np.isfinite(self._log_priors)
         first = possible.argmax()
         same = (self["theta_"] == self["theta_"][first]) & (self["var_"] == self["var_"][first])
         return np.asarray(same[possible].all(axis=0))
@@ -393,11 +427,11 @@ class NaiveModel(TwinModel):
     def _density_of(self, active: Array) -> Density:
         variances = self["var_"]
         if not variances.all():
-            variances = np.where(self["class_prior_"][:, None] > 0, variances, 1.0)
+            variances = np.where(np.isfinite(self._log_priors)[:, None], variances, 1.0)
             for k, j in np.argwhere((variances == 0) & active)[:1]:
                 raise ValueError(
                     f"var_[{k}, {j}] is 0: that feature is constant in that class, so it has no "
                     "density. Fit more rows, or use a var_smoothing above 0."
                 )
         covariance = DiagonalCovariance(self.backend, variances * active, active)
-        return Density(Gaussians(self["theta_"], covariance, self._log_priors("class_prior_")))
+        return Density(Gaussians(self["theta_"], covariance, self._log_priors))

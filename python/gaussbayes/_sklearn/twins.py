@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from sklearn import discriminant_analysis, naive_bayes
 from sklearn.utils.validation import check_is_fitted
 
-from .._models.discrete import BernoulliModel, CategoricalModel, ComplementModel, MultinomialModel
+from .._models.categorical import CategoricalModel
+from .._models.discrete import BernoulliModel, ComplementModel, MultinomialModel
 from .._models.discriminant import QuadraticModel
 from .._models.linear import LinearModel
 from .._models.twins import NaiveModel

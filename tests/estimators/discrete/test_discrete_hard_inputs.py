@@ -1,5 +1,6 @@
 """Inputs on which scikit-learn's discrete models fail, or give NaN."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -10,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import naive_bayes
 
-from gaussbayes import BernoulliNB, CategoricalNB, MixedNB
+from gaussbayes import BernoulliNB, CategoricalNB, MixedNB, to_onnx
 
 #: Each takes rows of 0 and 1, in its layout, and should give the same model.
 BINARY = {
@@ -117,7 +119,8 @@ def test_a_label_outside_the_classes_is_an_error(cls):
 
 
 @pytest.mark.parametrize(
-    ("cell", "words"), [(-1, "-1"), (-0.5, "-0.5"), (np.nan, "NaN"), (np.inf, "infinity")]
+    ("cell", "words"),
+    [(-1, "-1"), (-0.5, "-0.5"), (np.nan, "NaN"), (np.inf, "infinity")],
 )
 def test_a_cell_that_is_no_code_is_named(engine, cell, words):
     X, y = bits(5000, 3, 2)
@@ -152,13 +155,30 @@ def test_a_table_beyond_memory_is_refused():
         CategoricalNB().fit(np.full((1000, 100), 9e7), np.arange(1000))
 
 
-def test_fractional_codes_are_truncated_with_a_warning(engine):
+@given(seed=st.integers(0, 1000), pieces=st.integers(1, 9))
+def test_fractional_codes_are_categories_of_their_own(backend, seed, pieces):
+    rng, stars = np.random.default_rng(seed), np.array([0, 0.25, 0.75, 1, 1.5, 2])
+    ranks = np.r_[np.tile(np.arange(6), (3, 1)).T, rng.integers(6, size=(40, 3))]
+    X, y = np.c_[stars[ranks[:, :2]], ranks[:, 2]], np.arange(46) % 3
+    model = CategoricalNB(backend=backend)
+    for rows in np.array_split(np.argsort((X % 1).sum(axis=1)), pieces):  # Whole codes come first.
+        model.partial_fit(X[rows], y[rows], [0, 1, 2])
+    expected = naive_bayes.CategoricalNB().fit(ranks, y).predict_proba(ranks)
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(X), expected)
+    assert_allclose(*model.predict_proba([[0.5, 1, 1], [3, 1, 1]]))  # Both are new, and skipped.
+    with pytest.raises(ValueError, match="-1 at row 0, column 1"):
+        model.predict([[0.25, -1, 0]])
+
+
+def test_fractions_that_are_no_codes_are_refused(engine):
     X, y = bits(40, 4, 3)
-    whole = CategoricalNB().fit(X, y)
-    with pytest.warns(UserWarning, match="fractional"):
-        model = CategoricalNB().fit(X + 0.9, y)
-    with pytest.warns(UserWarning, match="fractional"):
-        assert_array_equal(model.predict_proba(X + 0.9), whole.predict_proba(X))
+    with pytest.raises(ValueError, match=r"Column 4 of X holds many fractions.*KBinsDiscretizer"):
+        CategoricalNB().fit(np.c_[X, np.linspace(0, 1, 40)], y)
+    with pytest.raises(ValueError, match=r"0\.5 at row 0, column 3.* were whole"):
+        CategoricalNB().fit(X, y).predict([[0, 1, 0, 0.5]])
+    pytest.importorskip("onnx")
+    with pytest.raises(ValueError, match="fractional codes cannot be exported"):
+        to_onnx(CategoricalNB().fit(X / 2, y))
 
 
 @pytest.mark.parametrize("alpha", [1, 0])

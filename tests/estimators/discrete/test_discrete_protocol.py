@@ -20,13 +20,11 @@ def codes(n=200, seed=0):
     return rng.binomial(3, 0.1 + 0.2 * y[:, None], (n, 4)), y
 
 
-@pytest.mark.filterwarnings("ignore:X holds fractional values")
 @parametrize_with_checks([cls(backend=name) for cls in CLASSES for name in ("native", "numpy")])
 def test_scikit_learn_check(estimator, check):
     check(estimator)
 
 
-@pytest.mark.filterwarnings("ignore:X holds fractional values")
 @pytest.mark.parametrize("cls", CLASSES)
 def test_column_names_are_checked_as_scikit_learn_prescribes(cls):
     estimator_checks.check_dataframe_column_names_consistency(cls.__name__, cls())

@@ -1,10 +1,16 @@
 """Hard cases for the twins. docs/migration.md lists those that scikit-learn gets wrong."""
 
+import pickle
+
 import numpy as np
+import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
-from twin_support import LDA, NAMES, NB, twin, uneven_blobs
+from sklearn.feature_selection import RFE
+from twin_support import LDA, NAMES, NB, QDA, original, twin, uneven_blobs
 
 X, y = uneven_blobs(0)
 
@@ -83,3 +89,110 @@ def test_feature_names_out_are_as_many_as_the_columns():
     rows = X - np.array([X[y == k].mean(axis=0) for k in range(3)])[y] + y[:, None]
     frame = twin(LDA).set_output(transform="pandas").fit_transform(rows, y)
     assert list(frame) == ["lineardiscriminantanalysis0"]
+
+
+# Answers of scikit-learn's that are plainly broken.
+
+NOISE = np.random.default_rng(1).normal(size=(600, 3))
+CODES = np.arange(600) % 3
+APART = NOISE + 3 * np.eye(3)[CODES]
+
+
+@pytest.mark.parametrize("solver", ["svd", "lsqr"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        np.c_[CODES, NOISE],
+        np.c_[0.1 * CODES + 1e6, NOISE, NOISE[:, 0], np.ones(600)],
+        np.c_[(CODES + NOISE[:, 0]) - NOISE[:, 0], NOISE],  # Constant but for rounding.
+        np.c_[NOISE[:, 0] + CODES, NOISE],  # A difference of two columns.
+        np.c_[np.eye(3)[CODES], NOISE].astype(np.float32),
+    ],
+    ids=["column", "among null columns", "rounded", "combination", "indicators"],
+)
+def test_lda_uses_what_parts_the_classes_perfectly(rows, solver, backend):
+    model = twin(LDA, solver=solver, backend=backend).fit(rows[:300], CODES[:300])
+    assert_allclose(model.predict_proba(rows[300:]), np.eye(3)[CODES[300:]], atol=1e-3)
+    assert_array_equal(model.decision_function(rows).argmax(axis=1), CODES)
+
+
+@pytest.mark.parametrize(("n", "d", "K"), [(60, 100, 3), (1500, 3, 150)])
+def test_a_perfect_column_among_many_features_or_classes(n, d, K):
+    codes = np.arange(2 * n) % K
+    rows = np.c_[codes, np.random.default_rng(0).normal(size=(2 * n, d))]
+    assert twin(LDA).fit(rows[:n], codes[:n]).score(rows[n:], codes[n:]) == 1
+
+
+@pytest.mark.parametrize("deviation", [0, 1e-5])
+def test_a_column_that_parts_one_class_leaves_the_others_their_directions(deviation, backend):
+    flag = (CODES == 0) + deviation * np.random.default_rng(2).normal(size=600)
+    rows, rest = np.c_[flag, APART], CODES > 0
+    found = twin(LDA, backend=backend).fit(rows, CODES).score(rows[rest], CODES[rest])
+    assert found >= original(LDA).fit(APART, CODES).score(APART[rest], CODES[rest])
+
+
+@pytest.mark.parametrize("solver", ["svd", "eigen"])
+@given(powers=st.lists(st.integers(-9, 3), min_size=5, max_size=5))
+def test_qda_fits_in_any_unit_and_still_refuses_a_lower_rank(powers, solver, backend):
+    rows, model = X * 10.0 ** np.array(powers), twin(QDA, solver=solver, backend=backend)
+    expected = original(QDA).fit(X, y).predict_proba(X)
+    assert_allclose(model.fit(rows, y).predict_proba(rows), expected, atol=1e-9)
+    with pytest.raises(np.linalg.LinAlgError, match="class b is not full rank"):
+        model.fit(np.c_[rows, 3 * rows[:, 0]], np.array(list("bcd"))[y])
+
+
+@pytest.mark.parametrize("unit", [1e5, 1e6, 1e12])
+def test_a_column_in_huge_units_does_not_drown_the_others(unit, backend):
+    rows = np.c_[APART, np.random.default_rng(2).normal(size=600)]
+    expected, rows = original(NB).fit(rows, CODES).predict_proba(rows), rows * [1, 1, 1, unit]
+    model, streamed = twin(NB, backend=backend).fit(rows, CODES), twin(NB, backend=backend)
+    assert_allclose(model.predict_proba(rows), expected, atol=0.02)
+    for start in range(0, 600, 100):
+        streamed.partial_fit(rows[start : start + 100], CODES[start : start + 100], [0, 1, 2])
+    assert_allclose(streamed.var_, model.var_)
+    asked = [make(NB, var_smoothing=1e-3).fit(rows, CODES).epsilon_ for make in (twin, original)]
+    assert_allclose(*asked)
+
+
+def test_a_row_without_weight_changes_nothing(backend):
+    expected, far = original(NB, var_smoothing=0.1).fit(X, y).var_, np.full((1, 5), 1e7)
+    model = twin(NB, var_smoothing=0.1, backend=backend)
+    assert_allclose(model.fit(np.r_[X, far], np.r_[y, 0], np.r_[np.ones(len(y)), 0]).var_, expected)
+    assert_allclose(model.fit(X, y).partial_fit(far, [0], sample_weight=[0]).var_, expected)
+
+
+@pytest.mark.parametrize("name", [NB, "BernoulliNB", "CategoricalNB", "MultinomialNB"])
+def test_a_class_is_not_predicted_before_it_has_rows(name, backend):
+    rows, argument = np.abs(APART).round(), "priors" if name == NB else "class_prior"
+    asked = np.r_[rows, np.zeros((1, 3))]
+    expected = twin(name, **{argument: [1 / 3] * 3}).fit(rows, CODES).predict_proba(asked)
+    model = twin(name, backend=backend, **{argument: [0.25] * 4})
+    model.partial_fit(rows, CODES, [0, 1, 2, 3])
+    for each in model, pickle.loads(pickle.dumps(model)):
+        assert_allclose(each.predict_proba(asked), np.c_[expected, np.zeros(601)], atol=1e-12)
+    model.partial_fit(rows[:50] + 9, np.full(50, 3))
+    assert model.predict_proba(rows[:1] + 9)[0, 3] > 0.1
+
+
+@pytest.mark.parametrize("name", [*NAMES, "BernoulliNB", "MultinomialNB"])
+def test_labelled_priors_go_by_label(name):
+    rows, labels = np.abs(APART), np.array(list("abc"))[CODES]
+    argument = "priors" if name in NAMES else "class_prior"
+    expected = twin(name, **{argument: [0.1, 0.2, 0.7]}).fit(rows, labels).predict_proba(rows)
+    model = twin(name, **{argument: pd.Series({"c": 0.7, "a": 0.1, "b": 0.2})})
+    assert_array_equal(model.fit(rows, labels).predict_proba(rows), expected)
+    with pytest.raises(ValueError, match=f"{argument} is labelled"):
+        model.fit(rows, CODES)
+
+
+@pytest.mark.parametrize("name", [*NAMES, "MultinomialNB"])
+def test_integer_column_labels_in_another_order_are_refused(name):
+    frame = pd.DataFrame(np.abs(APART), columns=[450, 550, 650])
+    model = pickle.loads(pickle.dumps(twin(name).fit(frame, CODES)))
+    with pytest.raises(ValueError, match="450"):
+        model.predict(frame[[650, 450, 550]])
+
+
+def test_selectors_are_not_misled_by_offsets():
+    rows = np.c_[APART, 100 + np.random.default_rng(2).normal(size=(600, 3))]
+    assert RFE(twin(LDA), n_features_to_select=3).fit(rows, CODES).support_[:3].all()

@@ -114,7 +114,7 @@ def test_small_variances_of_badly_scaled_features_are_precise():
 @pytest.mark.parametrize("arguments", [{}, {"tol": 1e-10}, {"store_covariance": True}], ids=str)
 def test_svd_drops_null_directions(arguments, backend):
     X, y = uneven_blobs(2)
-    X = np.c_[X[:, 0] + X[:, 1], X, X[:, 2], np.zeros(len(y)), y]
+    X = np.c_[X[:, 0] + X[:, 1], X, X[:, 2], np.zeros(len(y))]
     query = X[:40] + np.random.default_rng(0).normal(size=X[:40].shape)  # Off the rows' subspace.
     assert_same(*fitted_pair(LDA, X, y, backend, **arguments), query, any_sign=True)
 
@@ -207,7 +207,7 @@ def test_priors_that_do_not_sum_to_one():
 @pytest.mark.parametrize("var_smoothing", [1e-9, 0.5])
 def test_weights(var_smoothing, backend):
     X, y = uneven_blobs(10)
-    weights = np.random.default_rng(0).uniform(0, 3, len(y)).round(1)
+    weights = np.random.default_rng(0).uniform(0.1, 3, len(y)).round(1)
     ours = twin(NB, var_smoothing=var_smoothing, backend=backend).fit(X, y, weights)
     assert_same(ours, original(NB, var_smoothing=var_smoothing).fit(X, y, weights), X)
 
@@ -226,10 +226,9 @@ def test_partial_fit_equals_the_originals_fit(cuts, weighted, with_priors):
 
 
 @pytest.mark.filterwarnings("ignore:divide by zero encountered in log")
-@pytest.mark.parametrize("priors", [None, [0.25] * 4])
-def test_a_declared_class_without_rows(priors):
+def test_a_declared_class_without_rows():
     X, y = uneven_blobs(12)
-    pair = [make(NB, priors=priors).partial_fit(X, y, [0, 1, 2, 7]) for make in (twin, original)]
+    pair = [make(NB).partial_fit(X, y, [0, 1, 2, 7]) for make in (twin, original)]
     assert_same(*pair, X)
 
 

@@ -20,7 +20,7 @@ METHODS = [
 
 
 def original(name, **arguments):
-    module = naive_bayes if name == NB else discriminant_analysis
+    module = naive_bayes if name.endswith("NB") else discriminant_analysis
     return getattr(module, name)(**copy.deepcopy(arguments))
 
 
