@@ -203,6 +203,6 @@ class CategoricalModel(DiscreteModel):
         sizes = self["n_categories_"].astype(np.int64)
         form = table_form(sizes, np.ascontiguousarray(self["feature_log_prob_"].T), self.log_priors)
         plan = Plan(form, np.zeros(len(sizes)), -2 * self.log_priors)
-        if "codes" in self.known.values:
+        if "codes" in self.stated.values:
             return FractionRunner(self.backend, plan, _keys(sizes, self["codes"]))
         return CodeRunner(self.backend, plan)

@@ -296,7 +296,7 @@ class BernoulliModel(DiscreteModel):
     @cached
     def _pairs(self) -> Floats:
         """The log probabilities (d, 2, K) of each feature being unset and set."""
-        if (logs := self.known.values.get("feature_log_prob_")) is not None:
+        if (logs := self.stated.values.get("feature_log_prob_")) is not None:
             if logs.max() > 0:
                 raise ValueError("feature_log_prob_ must not be above 0.")
             return np.stack([log_of(-np.expm1(logs.T)), logs.T], axis=1)

@@ -219,7 +219,7 @@ class QuadraticModel(DiscriminantModel):
 
     @cached
     def _whiteners(self) -> Floats:
-        if "matrices" not in self.known.values:
+        if "matrices" not in self.stated.values:
             projections = self["rotations_"] / np.sqrt(self["scalings_"])[:, None]
             return np.array([lower_triangular(projection.T) for projection in projections])
         whiteners = self.backend.invert_cholesky(self["matrices"])
@@ -229,7 +229,7 @@ class QuadraticModel(DiscriminantModel):
 
     @cached
     def posterior(self) -> Density:
-        d, matrices, determinants = self.schema.n_features, self.known.values.get("matrices"), None
+        d, matrices, determinants = self.schema.n_features, self.stated.values.get("matrices"), None
         if matrices is None:
             roots = self["rotations_"] * np.sqrt(self["scalings_"])[:, None]
             matrices = np.array([self.backend.multiply(root, root.T) for root in roots])

@@ -17,7 +17,7 @@ from .._engine.forms import Epilogue
 from .._engine.rows import Rows, as_dense, is_sparse, require_finite
 from .._inputs.rows import as_rows
 from .._stats.arguments import log_of
-from .._stats.estimate import overall_mean
+from .._stats.estimate import as_one_class
 from .._stats.linear import LinearScores
 from .._stats.moments import Moments, diagonals, standardized
 from .._support import CHUNK_CELLS, Array, Floats, cached, new_result, spans, warn
@@ -288,10 +288,6 @@ class LinearModel(DiscriminantModel):
             moments, covariances = self._class_covariances(sample)
             return moments, np.einsum("k,kij->ij", shares, covariances)
         moments, total = Moments.of(backend, sample, "diagonal"), np.zeros((d, d))
-        if shrinkage != "auto":  # Each row gets its share of its class's prior.
-            weighted = sample._replace(weights=(shares / counts)[sample.codes])
-            scatter = Moments.of(backend, weighted, "pooled").stacked_scatter()
-            return moments, shrunk(scatter, shrinkage)[0]
         for span in spans(K, max(1, _BATCH_CELLS // d**2)):
             codes = np.where(sample.codes < span.stop, sample.codes - span.start, -1)
             batch = Sample(sample.X, codes.astype(np.int32), None, span.stop - span.start)
@@ -303,9 +299,8 @@ class LinearModel(DiscriminantModel):
         if moments.kind == "diagonal" or (shrinkage := self.arguments["shrinkage"]) == "auto":
             as_one = Sample(sample.X, np.zeros_like(sample.codes), None, 1)
             return np.asarray(self._class_covariances(as_one)[1][0])
-        offsets = (moments.means - overall_mean(moments)) * np.sqrt(moments.weights)[:, None]
-        scatter = moments.stacked_scatter().sum(axis=0) + self.backend.multiply(offsets.T, offsets)
-        return np.asarray(shrunk(scatter[None] / len(sample.codes), shrinkage)[0])
+        scatter = as_one_class(self.backend, moments.reduced("pooled")).stacked_scatter()
+        return np.asarray(shrunk(scatter / len(sample.codes), shrinkage)[0])
 
     def _scores(
         self, values: Mapping[str, Floats], whitener: Floats, variances: Floats
@@ -335,14 +330,16 @@ class LinearModel(DiscriminantModel):
 
     @cached
     def _deferred(self) -> dict[str, Floats]:
-        if "total" in self.known.values:
+        if "total" in self.stated.values:
             from scipy.linalg import eigh
 
             gains, axes = eigh(self["total"] - self["within"], self["within"], check_finite=False)
             with np.errstate(divide="ignore", invalid="ignore"):
                 found = axes[:, ::-1].copy(), np.sort(gains / gains.sum())[::-1].copy()
         elif spread := _axes_of_covariance(self["within"], float(self["tol"])):
-            found = _svd_directions(self.known.values, units_of(self["within"].diagonal()), *spread)
+            found = _svd_directions(
+                self.stated.values, units_of(self["within"].diagonal()), *spread
+            )
         else:
             raise ValueError("The stored covariance is too coarse to give directions.")
         return {"scalings_": found[0], _DIRECTIONS[1]: found[1][: self._most_directions]}
@@ -350,24 +347,24 @@ class LinearModel(DiscriminantModel):
     @property
     def _most_directions(self) -> int:
         most = self.arguments["n_components"] or len(self.schema.classes) - 1
-        return int(self.known.values.get("n_components", min(most, self.schema.n_features)))
+        return int(self.stated.values.get("n_components", min(most, self.schema.n_features)))
 
     @property
     def n_directions(self) -> int:
         """The columns that `transform` returns."""
-        if "scalings_" not in self.known.dtypes:
+        if "scalings_" not in self.stated.dtypes:
             return self._most_directions
         return min(self._most_directions, int(self["scalings_"].shape[1]))
 
     def transform(self, rows: Rows) -> Array:
         """Project the rows on the directions that best part the classes."""
-        if "scalings_" not in self.known.dtypes:
+        if "scalings_" not in self.stated.dtypes:
             raise NotImplementedError(
                 "transform not implemented for 'lsqr' solver. Fit with 'svd' or 'eigen'."
             )
         if is_sparse(rows):
             raise TypeError("Sparse data was passed, but dense data is required for transform.")
-        is_single = self.known.dtypes["scalings_"] == "float32" and fits_single(rows.dtype)
+        is_single = self.stated.dtypes["scalings_"] == "float32" and fits_single(rows.dtype)
         shape = (rows.shape[0], self.n_directions)
         scores = new_result(shape, np.float32 if is_single else np.float64)
         if scores.size:
@@ -381,7 +378,7 @@ class LinearModel(DiscriminantModel):
     @cached
     def _frame(self) -> tuple[Floats, Floats | None]:
         """A point among the rows, and about how far they lie from it, if that is known."""
-        values, d = self.known.values, self.schema.n_features
+        values, d = self.stated.values, self.schema.n_features
         if "centre" in values:
             return values["centre"], values.get("spread")
         if (means := values.get("means_")) is None or means.shape[1:] != (d,):
@@ -391,13 +388,13 @@ class LinearModel(DiscriminantModel):
     @cached
     def density(self) -> LinearScores:
         """``X @ coef_.T + intercept_``."""
-        if (levels := self.known.values.get("centred_intercept")) is None:
+        if (levels := self.stated.values.get("centred_intercept")) is None:
             levels = self["intercept_"] + np.einsum("kj,j->k", self["coef_"], self._frame[0])
         return LinearScores(self.backend, self["coef_"], levels, *self._frame)
 
     @cached
     def posterior(self) -> LinearScores:
-        if "slopes" in self.known.values:
+        if "slopes" in self.stated.values:
             return LinearScores(self.backend, self["slopes"], self["levels"], *self._frame)
         if len(self.schema.classes) != 2:
             return self.density
@@ -408,7 +405,7 @@ class LinearModel(DiscriminantModel):
 
     @cached
     def _projection(self) -> LinearScores:
-        (centre, spread), is_single = self._frame, self.known.dtypes["scalings_"] == "float32"
+        (centre, spread), is_single = self._frame, self.stated.dtypes["scalings_"] == "float32"
         slopes = np.ascontiguousarray(self["scalings_"][:, : self.n_directions].T)
-        levels = np.einsum("kj,j->k", slopes, centre - self.known.values.get("xbar_", 0))
+        levels = np.einsum("kj,j->k", slopes, centre - self.stated.values.get("xbar_", 0))
         return LinearScores(self.backend, slopes, levels, centre, spread if is_single else None)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -71,7 +71,7 @@ class TwinModel(Model):
     #: The attributes that the deferred ones follow from. Those are settled before these change.
     sources: ClassVar[tuple[str, ...]] = ()
 
-    stated: Stated | None = None
+    stated: Stated = field(default_factory=lambda: Stated({}, {}))
 
     # What a twin supplies, beside its runners.
 
@@ -118,7 +118,7 @@ class TwinModel(Model):
             raise ValueError(f"This {self.estimator} lacks the counts that further rows need.")
 
     def checked(self) -> Self:
-        if self.stated is not None:
+        if self.stated.values:
             return self
         if not self.class_weights.any():
             raise ValueError("No row with weight has been seen, so there is nothing to fit.")
@@ -132,7 +132,7 @@ class TwinModel(Model):
 
     def _given_priors(self, name: str = "priors", title: str = "") -> Floats | None:
         """Return the argument as numbers of any positive sum. Programs match on its ``title``."""
-        if (given := self.argument(name)) is None:
+        if (given := self.arguments[name]) is None:
             return None
         classes = self.schema.classes
         priors = as_numbers(by_label(given, name, classes), name)
@@ -144,26 +144,22 @@ class TwinModel(Model):
 
     # Attributes.
 
-    @property
-    def known(self) -> Stated:
-        """What is stated, which a model has once it is checked."""
-        assert self.stated is not None
-        return self.stated
-
     def __getitem__(self, name: str) -> Floats:
-        values = self.known.values
+        values = self.stated.values
         return values[name] if name in values else self._deferred[name]
 
     def attribute(self, name: str) -> Any:
         """Return an attribute as scikit-learn has it, but read-only."""
-        array = self[name].astype(self.known.dtypes[name], copy=False).view()
+        array = self[name].astype(self.stated.dtypes[name], copy=False).view()
         array.flags.writeable = False
         return array if array.ndim else array[()]
 
     @cached
     def shown(self) -> dict[str, Any]:
         """The attributes that are at hand."""
-        return {name: self.attribute(name) for name in self.known.dtypes.keys() & self.known.values}
+        return {
+            name: self.attribute(name) for name in self.stated.dtypes.keys() & self.stated.values
+        }
 
     @classmethod
     def _as_arrays(cls, attributes: Mapping[str, Any]) -> dict[str, Array]:
@@ -189,9 +185,9 @@ class TwinModel(Model):
         arrays, values, dtypes = cls._as_arrays(attributes), {}, {}
         if before is not None:
             stale = {private for name in arrays for private in cls.dependants.get(name, ())}
-            deferred = () if arrays.keys().isdisjoint(cls.sources) else before.known.dtypes
-            names = {*before.known.values, *deferred} - stale
-            values, dtypes = {name: before[name] for name in names}, before.known.dtypes
+            deferred = () if arrays.keys().isdisjoint(cls.sources) else before.stated.dtypes
+            names = {*before.stated.values, *deferred} - stale
+            values, dtypes = {name: before[name] for name in names}, before.stated.dtypes
         values |= {name: np.array(array, np.float64, order="C") for name, array in arrays.items()}
         dtypes = dtypes | {name: array.dtype.name for name, array in arrays.items()}
         if not schema.n_features:  # As in scikit-learn, n_features_in_ need not have been set.
@@ -205,7 +201,7 @@ class TwinModel(Model):
         )
 
     def _to_plain(self) -> dict[str, Any]:
-        return {"values": dict(self.known.values), "dtypes": dict(self.known.dtypes)}
+        return {"values": dict(self.stated.values), "dtypes": dict(self.stated.dtypes)}
 
     @classmethod
     def _from_plain(cls, plain: dict[str, Any], schema: Schema) -> dict[str, Any]:
@@ -219,13 +215,13 @@ class TwinModel(Model):
             raise ValueError(f"The model lacks its attribute {lacking[0]}.")
         K = len(schema.classes)
         sizes = {"K": K, "d": schema.n_features, "m": 1 if K == 2 else K, "3": 3}
-        for name, field in cls.fields.items():
+        for name, demand in cls.fields.items():
             if name in values:
-                field.check(name, values[name], sizes)
+                demand.check(name, values[name], sizes)
         return {"statistics": cls._statistics_of(stated), "stated": stated}
 
     def _description(self) -> dict[str, Any]:
-        values = self.known.values
+        values = self.stated.values
         priors = values.get("priors_", values.get("class_prior_"))
         if "class_log_prior_" in values:
             priors = np.exp(values["class_log_prior_"])
@@ -246,14 +242,14 @@ class TwinModel(Model):
 
     @cached
     def _is_single(self) -> bool:
-        return all(self.known.dtypes[name] == "float32" for name in self.scored)
+        return all(self.stated.dtypes[name] == "float32" for name in self.scored)
 
     def result_type(self, rows: Rows) -> type:
         return np.float32 if self._is_single and fits_single(rows.dtype) else np.float64
 
     def _possible(self, log_priors: Floats, name: str) -> Floats:
         """Rule out the classes that have had no rows. ``name`` is the attribute of the priors."""
-        if "unseen" in self.known.values:
+        if "unseen" in self.stated.values:
             log_priors = np.where(self["unseen"] > 0, -np.inf, log_priors)
         if log_priors.max() == -np.inf:
             raise ValueError(f"{name} is zero for every class that has rows.")
@@ -345,13 +341,6 @@ class NaiveModel(TwinModel):
             unweighted = _together(Moments.of(self.backend, each_once, "diagonal"))
         dtype = "float32" if sample.X.dtype.char in "fe" else "float64"
         return NaiveStatistics(moments, unweighted, dtype)
-
-    def _with_statistics(self, statistics: Any, classes: Array) -> Self:
-        model = super()._with_statistics(statistics, classes)
-        if not self.stated or self.arguments["priors"] is None or classes is not self.schema[0]:
-            return model
-        # As in scikit-learn, the argument is read once, and a changed attribute stays.
-        return model._sharing(ordered={"priors": self["class_prior_"] / self["class_prior_"].sum()})
 
     def _derived(self) -> Stated:
         moments, unweighted = self.statistics.moments, self.statistics.unweighted

@@ -39,7 +39,7 @@ class Attribute:
         state, name = twin.__dict__, self._name
         with turn_of(twin):
             model = state["_held"][1] if "_held" in state else None
-            if model and name in model.known.dtypes and state.get(name) is model.shown.get(name):
+            if model and name in model.stated.dtypes and state.get(name) is model.shown.get(name):
                 state[name] = copy.deepcopy(model.attribute(name))
             if name in state:
                 return state[name]
@@ -140,7 +140,7 @@ class Twin(Classifier):
                 model = self._family.from_attributes(own, arguments, schema)
             else:
                 model = state["_held"][1]
-                known = model.known.dtypes
+                known = model.stated.dtypes
                 edits = {
                     name: value
                     for name, value in own.items()
@@ -184,26 +184,11 @@ class Twin(Classifier):
 
 
 class NaiveTwin(Twin):
-    """One that takes weights and batches."""
+    """One that takes weights and batches. scikit-learn's docstrings describe the methods."""
 
     class_count_ = Attribute()
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Estimate the model. A call that fails leaves the estimator as it was.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their labels.
-        sample_weight : array-like of shape (n_rows,), optional
-            How many times each row counts.
-
-        Returns
-        -------
-        self
-        """
         return self._fit_rows(X, y, sample_weight)
 
     def partial_fit(
@@ -213,23 +198,6 @@ class NaiveTwin(Twin):
         classes: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
     ) -> Self:
-        """Add a batch of rows. The result equals one `fit` on all the rows so far.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The batch.
-        y : array-like of shape (n_rows,)
-            Its labels.
-        classes : array-like, optional
-            All the classes, which the first call has to declare.
-        sample_weight : array-like of shape (n_rows,), optional
-            How many times each row counts.
-
-        Returns
-        -------
-        self
-        """
         with turn_of(self):
             if self.__sklearn_is_fitted__():
                 before = self._under_own_arguments(self._current())
@@ -261,17 +229,4 @@ class DiscriminantTwin(Twin):
     scalings_ = Attribute()
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Estimate the model. A call that fails leaves the estimator as it was.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The training rows.
-        y : array-like of shape (n_rows,)
-            Their labels.
-
-        Returns
-        -------
-        self
-        """
         return self._fit_rows(X, y)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, ClassVar
+import re
+from inspect import getdoc
+from typing import Any, ClassVar, TypeVar
 
 from numpy.typing import ArrayLike
 from sklearn import discriminant_analysis, naive_bayes
@@ -19,17 +21,31 @@ from .._support import public
 from .base import REQUESTS, Classifier
 from .twin_base import Attribute, DiscriminantTwin, NaiveTwin
 
+_T = TypeVar("_T", bound=type)
+_TWINS: dict[type, Any] = {}  # By original.
+_ADDED_PARAMETERS = """
+backend : {"auto", "native", "numpy"}, default="auto"
+    What does the arithmetic. ``"auto"`` is the C++ core, or NumPy if that cannot be imported.
 
-@public
+n_jobs : int, optional
+    Threads, counted as in joblib. By default, all that the process may use.
+"""
+
+
+def _twin(twin: _T) -> _T:
+    """Publish a twin, whose docstring gains the parameters and attributes of its original."""
+    _TWINS[original := twin.__bases__[1]] = twin
+    if shared := re.search(
+        r"(?s)(\nParameters\n.*)(\nAttributes\n.*?)\nSee Also", getdoc(original) or ""
+    ):
+        summary, heading, examples = (getdoc(twin) or "").partition("\nExamples")
+        twin.__doc__ = summary + shared[1] + _ADDED_PARAMETERS + shared[2] + heading + examples
+    return public(twin)
+
+
+@_twin
 class GaussianNB(NaiveTwin, naive_bayes.GaussianNB):
     """Gaussian naive Bayes.
-
-    The attributes and the other parameters are those of ``sklearn.naive_bayes.GaussianNB``.
-
-    Parameters
-    ----------
-    backend, n_jobs
-        As in `GaussianBayesClassifier`.
 
     Examples
     --------
@@ -58,19 +74,11 @@ class GaussianNB(NaiveTwin, naive_bayes.GaussianNB):
         self.backend, self.n_jobs = backend, n_jobs
 
 
-@public
+@_twin
 class LinearDiscriminantAnalysis(
     DiscriminantTwin, discriminant_analysis.LinearDiscriminantAnalysis
 ):
     """Gaussians with one covariance, and the directions that best part them.
-
-    The attributes and the other parameters are those of
-    ``sklearn.discriminant_analysis.LinearDiscriminantAnalysis``.
-
-    Parameters
-    ----------
-    backend, n_jobs
-        As in `GaussianBayesClassifier`.
 
     Examples
     --------
@@ -107,18 +115,6 @@ class LinearDiscriminantAnalysis(
         self.backend, self.n_jobs = backend, n_jobs
 
     def transform(self, X: ArrayLike) -> Any:  # Defined here, so that set_output wraps it.
-        """Project the rows on the directions that best part the classes.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_rows, n_features)
-            The rows to project.
-
-        Returns
-        -------
-        ndarray of shape (n_rows, n_components)
-            With fewer columns if ``"svd"`` found fewer directions.
-        """
         return super().transform(X)
 
     @property
@@ -128,19 +124,11 @@ class LinearDiscriminantAnalysis(
     _max_components = _n_features_out
 
 
-@public
+@_twin
 class QuadraticDiscriminantAnalysis(
     DiscriminantTwin, discriminant_analysis.QuadraticDiscriminantAnalysis
 ):
     """One Gaussian for each class, with a covariance of its own.
-
-    The attributes and the other parameters are those of
-    ``sklearn.discriminant_analysis.QuadraticDiscriminantAnalysis``.
-
-    Parameters
-    ----------
-    backend, n_jobs
-        As in `GaussianBayesClassifier`.
 
     Examples
     --------
@@ -193,16 +181,9 @@ class DiscreteTwin(NaiveTwin):
         self.backend, self.n_jobs = backend, n_jobs
 
 
-@public
+@_twin
 class MultinomialNB(DiscreteTwin, naive_bayes.MultinomialNB):
     """Naive Bayes for counts, such as those of words. X may be sparse, and is never made dense.
-
-    The attributes and the other parameters are those of ``sklearn.naive_bayes.MultinomialNB``.
-
-    Parameters
-    ----------
-    backend, n_jobs
-        As in `GaussianBayesClassifier`.
 
     Examples
     --------
@@ -217,16 +198,9 @@ class MultinomialNB(DiscreteTwin, naive_bayes.MultinomialNB):
     feature_count_ = Attribute()
 
 
-@public
+@_twin
 class ComplementNB(DiscreteTwin, naive_bayes.ComplementNB):
     """Naive Bayes for counts in unequal classes. X may be sparse, and is never made dense.
-
-    The attributes and the other parameters are those of ``sklearn.naive_bayes.ComplementNB``.
-
-    Parameters
-    ----------
-    backend, n_jobs
-        As in `GaussianBayesClassifier`.
 
     Examples
     --------
@@ -256,16 +230,9 @@ class ComplementNB(DiscreteTwin, naive_bayes.ComplementNB):
         self.fit_prior, self.class_prior, self.norm = fit_prior, class_prior, norm
 
 
-@public
+@_twin
 class BernoulliNB(DiscreteTwin, naive_bayes.BernoulliNB):
     """Naive Bayes for features that are set or not. X may be sparse, and is never made dense.
-
-    The attributes and the other parameters are those of ``sklearn.naive_bayes.BernoulliNB``.
-
-    Parameters
-    ----------
-    backend, n_jobs
-        As in `GaussianBayesClassifier`.
 
     Examples
     --------
@@ -294,17 +261,11 @@ class BernoulliNB(DiscreteTwin, naive_bayes.BernoulliNB):
         self.fit_prior, self.class_prior, self.binarize = fit_prior, class_prior, binarize
 
 
-@public
+@_twin
 class CategoricalNB(DiscreteTwin, naive_bayes.CategoricalNB):
     """Naive Bayes for category codes from 0. `MixedNB` takes text and missing cells.
 
-    At prediction, a code beyond those of training is skipped. The attributes and the other
-    parameters are those of ``sklearn.naive_bayes.CategoricalNB``.
-
-    Parameters
-    ----------
-    backend, n_jobs
-        As in `GaussianBayesClassifier`.
+    At prediction, a code beyond those of training is skipped.
 
     Examples
     --------
@@ -337,15 +298,6 @@ class CategoricalNB(DiscreteTwin, naive_bayes.CategoricalNB):
         super().__init__(alpha=alpha, force_alpha=force_alpha, backend=backend, n_jobs=n_jobs)
         self.fit_prior, self.class_prior = fit_prior, class_prior
         self.min_categories = min_categories
-
-
-_TWINS = {
-    twin.__bases__[1]: twin
-    for twin in (
-        *(BernoulliNB, CategoricalNB, ComplementNB, GaussianNB, MultinomialNB),
-        *(LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis),
-    )
-}
 
 
 @public
