@@ -14,7 +14,7 @@ from ._engine import get_backend
 from ._engine.rows import as_dense
 from ._inputs.labels import encode_labels, unite_classes
 from ._inputs.rows import as_rows
-from ._rasters import is_labelled, own_nodata
+from ._rasters import declared_nodata, is_labelled
 from ._scoring import Scoring, model_of
 from ._sklearn.gaussian import GaussianBayesClassifier
 from ._stats.density import Density
@@ -298,7 +298,7 @@ def class_map(labels: Any, ax: Axes | None = None) -> Axes:
         raise ValueError(f"labels must have a height and a width, not the shape {labels.shape}.")
     step = math.ceil(max(labels.shape) / _MOST_PIXELS)
     cells = np.asanyarray(labels[::step, ::step])
-    shown = is_labelled(cells, [own_nodata(labels)])
+    shown = is_labelled(cells, declared_nodata(getattr(labels, "attrs", {})))
     values = np.asarray(cells)[shown]
     # Objects may be text with a fill of 0, which do not sort together.
     classes, codes = np.unique(values.astype(str) if values.dtype == "O" else values, False, True)

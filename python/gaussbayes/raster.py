@@ -5,6 +5,7 @@ from __future__ import annotations
 import numbers
 import operator
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -14,20 +15,24 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ._batches import fit_batches
 from ._models.base import Model
 from ._models.density import Classification
 from ._rasters import (
+    Band,
     Image,
     Index,
     Layer,
+    Part,
     Survey,
     Task,
     by_position,
+    conversion,
+    declared_nodata,
     draw,
+    fitted_bands,
     gap_values,
-    is_labelled,
-    own_nodata,
+    in_order,
+    remember,
 )
 from ._scoring import model_of
 from ._support import Array
@@ -36,6 +41,8 @@ __all__ = ["classify", "fit", "predict", "predict_proba"]
 
 _Estimator = TypeVar("_Estimator")
 
+_BAND_DIMENSIONS = ("band", "bands", "channel", "variable", "wavelength")
+_OF_EACH_BAND = {"long_name", "nodatavals", "scales", "offsets"}
 _GEOGRAPHY = ("crs", "grid_mapping", "transform", "res", "resolution", "AREA_OR_POINT")
 
 
@@ -44,9 +51,10 @@ def fit(
     image: Any,
     labels: Any,
     *,
-    band_axis: int | str = 0,
+    band_axis: int | str | None = None,
     nodata: Any = None,
-    unlabelled: Any = 0,
+    unlabelled: Any = "auto",
+    groups: Any = None,
 ) -> _Estimator:
     """Fit an estimator on the pixels that have a label and data.
 
@@ -57,13 +65,17 @@ def fit(
     ----------
     estimator : estimator
         Any classifier of this package. One that fits from every cell (`MixedNB`, or
-        ``missing="em"``) also takes the pixels that lack some bands.
+        ``missing="em"``) also takes the pixels that lack some bands. ``priors=None`` is set to
+        ``"uniform"``, except in the twins of scikit-learn's classes.
     image, band_axis, nodata
         As in `predict`. Text band names become ``feature_names_in_``.
     labels : array, masked array or DataArray
         The class of each pixel, on the image's grid.
-    unlabelled : scalar or None, default=0
-        The label that stands for no class, as NaN and masked labels always do.
+    unlabelled : scalar, None or "auto", default="auto"
+        The label that stands for no class, as NaN, masked and no-data labels always do. "auto" is
+        0, but refuses labels that have zeros beside any of those.
+    groups : array or DataArray, optional
+        The training area of each pixel. `GaussianBayesClassifierCV` keeps each in one fold.
 
     Returns
     -------
@@ -71,20 +83,26 @@ def fit(
         The one that was passed, now fitted.
     """
     grid = _Grid(image, band_axis, nodata)
-    classes, blanks = grid.aligned(labels), [unlabelled, own_nodata(labels)]
+    classes, blanks = grid.aligned(labels, "labels"), declared_nodata(getattr(labels, "attrs", {}))
+    areas = None if groups is None else grid.aligned(groups, "groups")
+    survey = Survey(unlabelled, "Pass unlabelled=None if they are, and unlabelled=0 if not.")
 
-    def parts() -> Iterator[tuple[Image, Array, Array]]:
+    def parts() -> Iterator[Part]:
         for index in _chunks(grid.image.cells):
             y = _computed(classes[index])
-            if (where := is_labelled(y, blanks)).any():
+            if (where := survey.where_labelled(y, blanks)).any():
                 part = grid.image.part(index)
-                yield replace(part, cells=_computed(part.cells)), np.asarray(y), where
+                ids = None if areas is None else np.asarray(areas[index])
+                yield Part(replace(part, cells=_computed(part.cells)), np.asarray(y), where, ids)
 
-    return fit_batches(estimator, Survey(estimator, grid.image.names).batches(parts()))
+    survey.fit(estimator, parts(), grid.image.names)
+    if any(map(any, grid.bands)):
+        remember(estimator, grid.bands, {})
+    return estimator
 
 
 def predict(
-    model: Any, image: Any, *, band_axis: int | str = 0, nodata: Any = None, fill: Any = 0
+    model: Any, image: Any, *, band_axis: int | str | None = None, nodata: Any = None, fill: Any = 0
 ) -> Any:
     """Return the class of each pixel.
 
@@ -92,13 +110,14 @@ def predict(
     ----------
     model : estimator or TrainedModel
         Any fitted classifier of this package.
-    image : array, masked array, memory map or DataArray
-        Of any real dtype and layout. It is read in place.
-    band_axis : int or str, default=0
-        The axis of the bands, or that dimension's name. Bands with text names go by name.
+    image : array, masked array, memory map, DataArray or Dataset
+        Of any real dtype and layout. It is read in place, but a Dataset's variables are stacked.
+    band_axis : int or str, optional
+        The axis of the bands, or that dimension's name. By default, a dimension such as ``"band"``,
+        and otherwise the first. Bands with text names go by name.
     nodata : number or sequence of numbers, optional
         The value of a cell without data, or one for each band. NaN and masked cells never have
-        any. By default, a DataArray's attribute ``_FillValue`` or ``nodata``.
+        any. By default, what a DataArray declares, as by ``_FillValue``.
     fill : scalar, default=0
         The label of a pixel that lacks a band, or all bands if the model marginalises. If there
         is such a pixel, it must not be a class.
@@ -114,7 +133,9 @@ def predict(
     return _maps(model, _Grid(image, band_axis, nodata), _predict, layers)[0]
 
 
-def predict_proba(model: Any, image: Any, *, band_axis: int | str = 0, nodata: Any = None) -> Any:
+def predict_proba(
+    model: Any, image: Any, *, band_axis: int | str | None = None, nodata: Any = None
+) -> Any:
     """Return the posterior probability of each class at each pixel.
 
     Parameters
@@ -139,7 +160,8 @@ def classify(
     image: Any,
     reject: float | None = None,
     *,
-    band_axis: int | str = 0,
+    by: str = "distance",
+    band_axis: int | str | None = None,
     nodata: Any = None,
     fill: Any = 0,
 ) -> Classification:
@@ -151,8 +173,8 @@ def classify(
         A fitted classifier that has the method ``classify``.
     image, band_axis, nodata, fill
         As in `predict`.
-    reject : float, optional
-        The share of ordinary pixels to refuse, as in that method.
+    reject, by
+        The share of ordinary pixels to refuse, and by which distance, as in that method.
 
     Returns
     -------
@@ -163,18 +185,18 @@ def classify(
     model, grid = model_of(model), _Grid(image, band_axis, nodata)
     if not hasattr(scorer := by_position(model), "classify"):
         raise TypeError(f"classify needs distances, which a {model.estimator} lacks.")
-    scorer.classify(np.empty((0, model.schema.n_features)), reject)  # Checks it now.
+    scorer.classify(np.empty((0, model.schema.n_features)), reject, by=by)  # Checks it now.
     evidence = Layer(model.result_type(grid.image.cells), np.nan)
     fields = [_class_layer(model.schema.classes, fill), *[evidence] * 3, Layer(bool, False)]
     layers = dict(zip(Classification._fields, fields, strict=True))
-    return Classification(*_maps(model, grid, partial(_classify, reject), layers))
+    return Classification(*_maps(model, grid, partial(_classify, reject, by), layers))
 
 
 # Maps.
 
 
 def _maps(model: Model, grid: _Grid, task: Task, layers: dict[str, Layer]) -> list[Any]:
-    image, kinds = _matched(model, grid.image), list(layers.values())
+    image, kinds = _matched(model, grid), list(layers.values())
     model = model.solved()  # Its errors and warnings reach the caller, and not a worker.
     maps = (_draw_lazily if _is_lazy(image.cells) else draw)(model, image, task, kinds)
     return list(map(partial(grid.map, classes=model.schema.classes), maps, layers, kinds))
@@ -194,9 +216,9 @@ def _predict_proba(model: Any) -> Callable[..., None]:
     return lambda rows, out: model.predict_proba(rows, out=out)
 
 
-def _classify(reject: float | None, model: Any) -> Callable[..., None]:
+def _classify(reject: float | None, by: str, model: Any) -> Callable[..., None]:
     def compute(rows: Array, *outs: Array) -> None:
-        for out, field in zip(outs, model.classify(rows, reject), strict=True):
+        for out, field in zip(outs, model.classify(rows, reject, by=by), strict=True):
             out[:] = field
 
     return compute
@@ -222,24 +244,28 @@ def _class_layer(classes: Array, fill: Any) -> Layer:
     return Layer(dtype, fill, refusal=refusal if fill in classes.tolist() else "")
 
 
-def _matched(model: Model, image: Image) -> Image:
-    """Return the image with the model's bands in use, or raise if it lacks them."""
-    fitted, names, count = model.schema.feature_names, image.names, image.cells.shape[-1]
-    if fitted is not None and names is not None:
-        wanted = fitted.tolist()
-        if missing := [name for name in wanted if names.count(name) != 1]:
+def _matched(model: Model, grid: _Grid) -> Image:
+    """Return the image with the model's bands in use and in its units, or raise if it cannot."""
+    schema, image, fitted = model.schema, grid.image, fitted_bands(model.schema)
+    if schema.feature_names is not None and (names := image.names) is not None:
+        if missing := [name for name in schema.columns if names.count(name) != 1]:
             how_many = "several bands" if missing[0] in names else "no band"
             raise ValueError(f"The image has {how_many} {missing[0]!r}. Its bands are {names}.")
-        return image if wanted == names else replace(image, bands=list(map(names.index, wanted)))
-    if count != model.schema.n_features:
+        order = list(map(names.index, schema.columns))
+    elif len(grid.bands) == len(fitted):
+        order = in_order(grid.bands, fitted)
+        given = None if image.names is None else np.array(image.names, object)
+        schema.check(model.estimator, len(order), given, None)
+    else:
         raise ValueError(
-            f"The model takes {model.schema.n_features} bands, but the image has {count} along "
+            f"The model takes {len(fitted)} bands, but the image has {len(grid.bands)} along "
             f"band_axis, in a grid of {image.shape}."
         )
-    model.schema.check(
-        model.estimator, count, None if names is None else np.array(names, object), None
+    return replace(
+        image,
+        bands=None if order == list(range(len(grid.bands))) else order,
+        conversion=conversion([grid.bands[j] for j in order], fitted),
     )
-    return image
 
 
 # Arrays and DataArrays.
@@ -249,8 +275,16 @@ class _Grid:
     """What the user passed as an image. Labels have to match it, and maps are of its kind."""
 
     def __init__(self, source: Any, band_axis: Any, nodata: Any) -> None:
-        cells, self._array = _cells(source, "image"), source if _is(source, "DataArray") else None
+        variables = {}
+        if _is(source, "Dataset"):  # Its variables of fewer dimensions are such as the CRS.
+            most = max((each.ndim for each in source.values()), default=0)
+            variables = {name: each for name, each in source.items() if each.ndim == most}
+            source = source[list(variables)].to_dataarray(band_axis := "variable")
+        cells = _cells(source, "image")
+        self._array: Any = source if _is(source, "DataArray") else None
         dims = () if self._array is None else source.dims
+        if band_axis is None:
+            band_axis = next((dim for dim in dims if str(dim).lower() in _BAND_DIMENSIONS), 0)
         if dims and isinstance(band_axis, str) and band_axis not in dims:
             raise ValueError(f"The image has no dimension {band_axis!r}, only {dims}.")
         axis = dims.index(band_axis) if band_axis in dims else band_axis
@@ -265,31 +299,36 @@ class _Grid:
             raise ValueError(f"image must hold real numbers, but its dtype is {cells.dtype}.")
         self._axis = int(axis) % cells.ndim
         self._dims = [*dims[: self._axis], *dims[self._axis + 1 :]]
-        values = _each_band(own_nodata(source) if nodata is None else nodata, cells.shape[axis])
+        self.bands, blanks = [Band()] * cells.shape[axis], [[None]] * cells.shape[axis]
+        if dims:
+            self.bands, blanks = _declared(source, dims[axis], list(variables.values()))
+        if nodata is not None:
+            blanks = [[value] for value in _each_band(nodata, len(self.bands))]
+        names = [band.name for band in self.bands if band.name]
         self.image = Image(
             np.moveaxis(cells, self._axis, -1),
-            gap_values([[value] for value in values], cells.dtype),
-            _band_names(source, dims[self._axis]) if dims else None,
+            gap_values(blanks, cells.dtype),
+            names if len(names) == len(self.bands) else None,
         )
 
-    def aligned(self, labels: Any) -> Any:
-        """Return the cells of a map of labels, which has to be on this grid."""
+    def aligned(self, labels: Any, name: str) -> Any:
+        """Return the cells of a map of labels or groups, which has to be on this grid."""
         if self._dims and _is(labels, "DataArray"):
             extra = [dim for dim, n in labels.sizes.items() if n == 1 and dim not in self._dims]
             labels = labels.squeeze(extra)
             if set(labels.dims) == set(self._dims):
                 labels = labels.transpose(*self._dims)
-        cells, shape = _cells(labels, "labels"), self.image.shape
+        cells, shape = _cells(labels, name), self.image.shape
         if cells.ndim == len(shape) + 1 and cells.shape[self._axis] == 1:  # As a file is read.
             cells = cells.squeeze(self._axis)
         if cells.shape != shape:
             raise ValueError(
-                f"labels has shape {cells.shape}, but the image has {shape} pixels, and "
+                f"{name} has shape {cells.shape}, but the image has {shape} pixels, and "
                 f"{self.image.cells.shape[-1]} bands along band_axis."
             )
         for dim in self._dims:
             if dim in self._array.indexes and dim in getattr(labels, "indexes", ()):
-                _require_same(dim, self._array[dim].values, labels[dim].values)
+                _require_same(name, dim, self._array[dim].values, labels[dim].values)
         return cells
 
     def map(self, values: Any, name: str, layer: Layer, classes: Array) -> Any:
@@ -317,7 +356,7 @@ def _is(value: Any, name: str) -> bool:
 
 def _cells(value: Any, name: str) -> Any:
     if _is(value, "Dataset"):
-        raise TypeError(f"{name} is a Dataset. Choose a variable, or stack them: to_dataarray().")
+        raise TypeError(f"{name} is a Dataset. Choose one of its variables.")
     if isinstance(value, str | os.PathLike) or hasattr(value, "read_masks"):
         raise TypeError(
             f"{name} must be an array, not a file. Pass rasterio's read(masked=True), or use the "
@@ -337,16 +376,40 @@ def _each_band(nodata: Any, count: int) -> Array:
     return np.broadcast_to(values, count)
 
 
-def _band_names(array: Any, band: str) -> list[str] | None:
-    names = array[band].values.tolist()
-    # rioxarray numbers the bands, and keeps their descriptions apart, where no selection reaches.
-    described = array.attrs.get("long_name")
-    if isinstance(described, tuple) and names == list(range(1, len(described) + 1)):
-        names = list(described) if len(set(described)) == len(described) else names
-    return names if all(isinstance(name, str) and name for name in names) else None
+def _declared(array: Any, dim: str, variables: list[Any]) -> tuple[list[Band], list[list[Any]]]:
+    """Return the bands of a DataArray, or of the variables in it, and their values for no data."""
+    keys, lists = array[dim].values.tolist(), {}
+    for name in array.attrs.keys() & _OF_EACH_BAND:
+        if np.ndim(values := array.attrs[name]) == 1:
+            lists[name] = _selected(list(values), keys)
+    described = lists.get("long_name", [None] * len(keys))
+    bands, blanks = [], []
+    for j, (key, own) in enumerate(zip(keys, variables or [array] * len(keys), strict=True)):
+        attrs = array.attrs | {name: values[j] for name, values in lists.items()}
+        attrs |= own.attrs if variables else {}
+        name = key if isinstance(key, str) else described[j]
+        if name is not key and described.count(name) > 1:
+            name = None
+        elif variables and re.fullmatch(r"band_\d+", str(key)):  # rioxarray's band_as_variable.
+            name = own.attrs.get("long_name", name)
+        scale = float(attrs.get("scale_factor", attrs.get("scales")) or 1)
+        offset = float(attrs.get("add_offset", attrs.get("offsets")) or 0)
+        place = str(key) if dim in array.coords else None
+        bands.append(Band(name and str(name), place, scale, offset, own.dtype.kind != "f"))
+        blanks.append(list(gap_values([declared_nodata(attrs)], own.dtype)))
+    return bands, blanks
 
 
-def _require_same(dim: str, ours: Array, theirs: Array) -> None:
+def _selected(values: list[Any], keys: list[Any]) -> list[Any]:
+    """Return the entries for some bands. rioxarray lists a file's, whichever are selected."""
+    if len(set(keys)) == len(keys) and set(keys) <= set(range(1, len(values) + 1)):
+        return [values[int(key) - 1] for key in keys]
+    if len(values) == len(keys):
+        return values
+    return [values[0] if len(set(values)) == 1 else None] * len(keys)
+
+
+def _require_same(name: str, dim: str, ours: Array, theirs: Array) -> None:
     """Raise unless two coordinates agree, to a hundredth of a pixel."""
     if ours.dtype.kind == "f" and len(ours) > 1:
         differs = abs(ours - theirs) > 0.01 * abs(np.diff(ours)).min()
@@ -355,7 +418,7 @@ def _require_same(dim: str, ours: Array, theirs: Array) -> None:
     if differs.any():
         at = differs.argmax()
         raise ValueError(
-            f"labels is on another grid: its {dim}[{at}] is {theirs[at]}, and the image's is "
+            f"{name} is on another grid: its {dim}[{at}] is {theirs[at]}, and the image's is "
             f"{ours[at]}."
         )
 

@@ -1,6 +1,10 @@
 """`gaussbayes.raster` gives what the estimators give for the same pixels as rows."""
 
+import copy
+import gc
 import tracemalloc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import dask.array as da
@@ -22,7 +26,7 @@ NAMES, SHAPE = ["blue", "green", "red", "nir"], (15, 20)
 X, Y = blobs()
 X, Y = (100 + 10 * X).round().astype(np.int16), (Y + 1).astype(np.uint8)
 IMAGE, LABELS = np.ascontiguousarray(X.T).reshape(4, *SHAPE), Y.reshape(SHAPE)
-MODEL = GaussianBayesClassifier().fit(X, Y)
+MODEL = GaussianBayesClassifier(priors="uniform").fit(X, Y)
 GAPS = np.random.default_rng(0).random(IMAGE.shape) < 0.05
 GAPS[:, 5:10] = True
 BLANK = GAPS.any(axis=0)
@@ -79,6 +83,8 @@ def test_every_estimator_and_its_file(name, backend, tmp_path):
     extra = ARGUMENTS.get(name, {})
     model = raster.fit(new(backend=backend, **extra), image, labels, nodata=-9999)
     used = (~BLANK & (labels > 0)).ravel()
+    if not name.endswith(("NB", "Analysis")) or name == "MixedNB":
+        extra = {**extra, "priors": "uniform"}
     expected = new(backend=backend, **extra).fit(X[used], Y[used]).predict_proba(X)
     expected[BLANK.ravel()] = np.nan
     model.save(tmp_path / "model")
@@ -117,6 +123,55 @@ def test_what_is_unlabelled():
     assert classes(np.array([None, None, "a", "b"])[LABELS]) == ["a", "b"]
     assert classes(xr.DataArray(LABELS, attrs={"_FillValue": 1})) == [2, 3]
 
+    # Beside another mark for no data, zeros could be a class or the background.
+    marked = np.where(BLANK, 255, LABELS - 1)
+    for labels in (
+        np.ma.masked_equal(marked, 255),
+        np.where(BLANK, np.nan, marked),
+        xr.DataArray(marked, attrs={"missing_value": 255}),
+    ):
+        with pytest.raises(ValueError, match="zeros may or may not be a class"):
+            classes(labels)
+        assert classes(labels, unlabelled=None) == [0, 1, 2]
+        assert classes(labels, unlabelled=0) == [1, 2]
+    assert classes(np.ma.masked_equal(LABELS - 1, 0)) == [1, 2]
+
+
+def test_priors_are_equal_unless_told():
+    labels = np.where((LABELS == 1) & (np.arange(20) > 4), 0, LABELS)
+    shares = np.bincount(labels.ravel())[1:] / np.count_nonzero(labels)
+    for new in GaussianBayesClassifier, gaussbayes.MixedNB, gaussbayes.GaussianMixtureClassifier:
+        assert_allclose(raster.fit(new(), IMAGE, labels).priors_, 1 / 3)
+        assert_allclose(raster.fit(new(priors="empirical"), IMAGE, labels).priors_, shares)
+    assert_allclose(raster.fit(gaussbayes.GaussianNB(), IMAGE, labels).class_prior_, shares)
+
+
+def test_groups_reach_the_search():
+    class Splitter:
+        def split(self, X, y, groups):
+            self.groups = groups
+            yield np.flatnonzero(groups % 2), np.flatnonzero(groups % 2 == 0)
+
+    areas, splitter = np.arange(300).reshape(SHAPE), Splitter()
+    search = gaussbayes.GaussianBayesClassifierCV(cv=splitter, n_components=1)
+    raster.fit(search, scene(np.where(GAPS, np.nan, IMAGE)), LABELS, groups=areas)
+    assert_array_equal(splitter.groups, areas[~BLANK])
+    assert search.best_estimator_.feature_names_in_.tolist() == NAMES and search.cv_results_
+    with pytest.raises(ValueError, match="groups has shape"):
+        raster.fit(search, IMAGE, LABELS, groups=areas.T)
+
+
+def test_a_class_that_lacks_a_band_is_learnt_from_the_others(backend):
+    image = IMAGE.copy()
+    image[3, LABELS == 2] = -1
+    with pytest.warns(UserWarning, match="No pixel of class 2 has data in every band"):
+        model = raster.fit(GaussianBayesClassifier(backend=backend), image, LABELS, nodata=-1)
+    assert_array_equal(model.class_count_, MODEL.class_count_)
+    assert_allclose(model.means_[:, :3], MODEL.means_[:, :3])
+    others = X[Y != 2, 3]
+    assert abs(model.means_[1, 3] - others.mean()) < 0.3 * others.std()
+    assert 0.6 < model.covs_[1][3, 3] / others.var() < 1.6
+
 
 def test_a_failed_fit_says_why_and_changes_nothing():
     model, infinite = GaussianBayesClassifier().fit(X, Y), IMAGE.astype(float)
@@ -125,32 +180,34 @@ def test_a_failed_fit_says_why_and_changes_nothing():
         (infinite, LABELS, r"infinity at pixel \(13, 4\), band 2"),
         (IMAGE, LABELS.T, r"labels has shape \(20, 15\)"),
         (IMAGE, 0 * LABELS, "No pixel has a label"),
+        (np.where(LABELS == 2, np.nan, IMAGE), LABELS, "No pixel of class 2 has data"),
         (IMAGE * np.nan, LABELS, "All 300 labelled pixels have no data"),
         (scene(), scene()[0].assign_coords(x=5.0 + scene().x), r"another grid: its x\[0\] is 5.0"),
     ]:
         with pytest.raises(ValueError, match=message):
             raster.fit(model, image, labels)
     assert_array_equal(model.means_, MODEL.means_)
-    with pytest.warns(UserWarning, match="lacks class 2"):
-        raster.fit(model, np.where(LABELS == 2, np.nan, IMAGE), LABELS)
+    assert model.priors is None
 
 
 def test_classify():
-    found = raster.classify(MODEL, np.where(GAPS, 0, IMAGE), 0.2, nodata=0, fill=9)
+    found = raster.classify(MODEL, np.where(GAPS, 0, IMAGE), 0.2, by="chi2", nodata=0, fill=9)
     fills = 9, np.nan, np.nan, np.nan, False
-    for ours, rows, fill in zip(found, MODEL.classify(X, 0.2), fills, strict=True):
+    for ours, rows, fill in zip(found, MODEL.classify(X, 0.2, by="chi2"), fills, strict=True):
         assert_array_equal(ours, np.where(BLANK, fill, rows.reshape(SHAPE)), strict=True)
     with pytest.raises(TypeError, match="GaussianNB lacks"):
         raster.classify(gaussbayes.GaussianNB().fit(X, Y), IMAGE)
     with pytest.raises(ValueError, match="reject"):
         raster.classify(MODEL, IMAGE * np.nan, 2)
+    with pytest.raises(ValueError, match="calibrat"):
+        raster.classify(MODEL, IMAGE * np.nan, 0.1)
 
 
 def test_a_tile_of_nothing_but_no_data():
     tile = np.full((4, 3, 3), -1)
     assert_array_equal(raster.predict(MODEL, tile, nodata=-1), np.zeros((3, 3)))
     assert np.isnan(raster.predict_proba(MODEL, np.ma.masked_all((4, 3, 3)))).all()
-    assert not raster.classify(MODEL, tile, 0.1, nodata=-1).accepted.any()
+    assert not raster.classify(MODEL, tile, 0.1, by="chi2", nodata=-1).accepted.any()
 
 
 def test_fill():
@@ -174,7 +231,11 @@ def test_no_data_is_compared_as_the_cells_hold_it():
         assert_array_equal(raster.predict(MODEL, image, nodata=np.float64(value)), EXPECTED)
     for value in np.int64(-(2**63)), np.uint8(0), np.uint16(65535):
         image = np.where(GAPS, value, IMAGE.astype(value.dtype))
-        assert_array_equal(raster.classify(MODEL, image, 0.01, nodata=value).label, EXPECTED)
+        assert_array_equal(
+            raster.classify(MODEL, image, 0.01, by="chi2", nodata=value).label, EXPECTED
+        )
+    lowest = np.where(GAPS, np.finfo("f4").min, IMAGE).astype("f4")
+    assert_array_equal(raster.predict(MODEL, lowest, nodata=-3.40282e38), EXPECTED)
     for value in 100 - 256, 100.5, np.nan:
         assert raster.predict(MODEL, IMAGE.astype(np.uint8), nodata=value).all()
     found = raster.predict(MODEL, IMAGE, nodata=[100, None, None, 101])
@@ -193,7 +254,6 @@ def test_bad_images():
         (IMAGE, {"nodata": "0"}, "must be a number"),
         (IMAGE * 1j, {}, "real numbers"),
         ("scene.tif", {}, "not a file"),
-        (scene().to_dataset("band"), {}, "to_dataarray"),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             raster.predict(MODEL, image, **options)
@@ -205,13 +265,25 @@ def test_a_memory_map_is_never_copied_whole(band_axis, tmp_path, monkeypatch):
     cells = np.tile(np.where(GAPS, np.nan, IMAGE), (1, 40, 20))
     np.save(tmp_path / "image.npy", np.moveaxis(cells, 0, band_axis).copy())
     image = np.load(tmp_path / "image.npy", mmap_mode="r")
-    model = GaussianBayesClassifier(n_jobs=2).fit(X, Y)
+    model = GaussianBayesClassifier(priors="uniform", n_jobs=2).fit(X, Y)
     tracemalloc.start()
     found = raster.predict(model, image, band_axis=band_axis)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert_array_equal(found, np.tile(EXPECTED, (40, 20)))
     assert peak < image.nbytes / 4
+
+
+def test_no_image_waits_for_the_garbage_collector():
+    image = IMAGE.copy()
+    is_alive = weakref.ref(image)
+    gc.disable()
+    try:
+        raster.predict(MODEL, image)
+        del image
+        assert is_alive() is None
+    finally:
+        gc.enable()
 
 
 def test_coordinates_and_crs_carry_over():
@@ -243,6 +315,96 @@ def test_bands_go_by_name():
         raster.predict(model, IMAGE)
 
 
+def test_bands_that_are_numbered_or_described_in_another_order():
+    numbered = scene(np.where(GAPS, np.nan, IMAGE), [1, 2, 3, 4])
+    model = raster.fit(GaussianBayesClassifier(), scene(IMAGE, [1, 2, 3, 4]), LABELS)
+    assert_array_equal(raster.predict(model, numbered.sel(band=[3, 1, 4, 2])), EXPECTED)
+    assert_array_equal(raster.predict(model, numbered.assign_coords(band=[2, 3, 4, 5])), EXPECTED)
+
+    model = raster.fit(GaussianBayesClassifier(), scene(), LABELS)
+    described = numbered.assign_attrs(long_name=NAMES).sel(band=[4, 3, 2, 1])
+    assert_array_equal(raster.predict(model, described), EXPECTED)
+    with pytest.raises(ValueError, match="'red' is number 1 here, and 3 in the model"):
+        raster.predict(model, numbered.assign_attrs(long_name=("red", "", "blue", "nir")))
+
+
+def test_the_bands_are_the_dimension_of_that_name():
+    dates = scene(np.where(GAPS, np.nan, IMAGE), [1, 2, 3, 4]).expand_dims(time=4)
+    found = raster.predict(MODEL, dates)
+    assert found.dims == ("time", "y", "x")
+    assert_array_equal(found, [EXPECTED] * 4)
+
+
+@pytest.mark.parametrize(
+    "attrs",
+    [
+        {"missing_value": -1},
+        {"fill_value": -1},
+        {"nodata": -1},
+        {"nodatavals": (-1,) * 7},
+        {"_FillValue": -2, "missing_value": np.array([-3, -1])},
+    ],
+)
+def test_every_way_to_declare_no_data(attrs):
+    image = scene(np.where(GAPS, -1, IMAGE), [1, 2, 3, 4]).assign_attrs(attrs)
+    assert_array_equal(raster.predict(MODEL, image), EXPECTED)
+    assert_array_equal(raster.predict(MODEL, image.to_dataset("band")), EXPECTED)
+
+
+def test_a_dataset_has_a_band_in_each_variable():
+    bands = scene().to_dataset("band")
+    for name, gaps, value in zip(NAMES, GAPS, np.float32([0, -1, -9.9, 7]), strict=True):
+        cells = np.where(gaps, value, bands[name]).astype("i4" if name == "blue" else "f4")
+        bands[name] = ("y", "x"), cells, {"nodata": float(f"{value:g}")}
+    bands["crs"] = 0
+    model = raster.fit(GaussianBayesClassifier(), bands, LABELS)
+    expected = GaussianBayesClassifier(priors="uniform").fit(X[~BLANK.ravel()], Y[~BLANK.ravel()])
+    assert_allclose(model.means_, expected.means_)
+    found = raster.predict(model, bands[NAMES[::-1]])
+    assert_array_equal(found, np.where(BLANK, 0, expected.predict(X).reshape(SHAPE)))
+    assert found.rio.crs == bands.rio.crs
+
+
+@pytest.mark.parametrize("name", ["GaussianBayesClassifier", "GaussianNB", "MixedNB"])
+def test_another_scale_and_offset_give_the_same_map(name, backend, tmp_path):
+    def stored(cells, **attrs):
+        return scene(np.where(BLANK, 0, cells), [1, 2, 3, 4]).assign_attrs(attrs, _FillValue=0)
+
+    first = stored(IMAGE, scale_factor=0.01, add_offset=1)
+    model = raster.fit(getattr(gaussbayes, name)(backend=backend), first, LABELS)
+    expected = np.where(BLANK, np.nan, model.predict_proba(X).T.reshape(3, *SHAPE))
+    model.save(tmp_path / "model")
+    factors = np.array([1, 2, 4, 5])
+    for image in (
+        first,
+        stored(2 * IMAGE + 1000, scale_factor=0.005, add_offset=-4),
+        stored(IMAGE * factors[:, None, None], scales=0.01 / factors, add_offset=1)[::-1],
+        stored(1 + 0.01 * IMAGE).chunk(x=10),
+    ):
+        for each in model, copy.deepcopy(model), gaussbayes.load_model(tmp_path / "model"):
+            assert_allclose(raster.predict_proba(each, image), expected, atol=1e-9)
+    with pytest.raises(ValueError, match="scale 1 and the offset 0, but the model"):
+        raster.predict(model, stored(IMAGE))
+    # A model of plain rows knows no units, and takes cells as they are stored.
+    assert_array_equal(raster.predict(MODEL, first), EXPECTED)
+
+
+def test_a_failure_ends_the_other_threads_work_and_a_huge_map_is_refused_at_once(monkeypatch):
+    model = GaussianBayesClassifier(n_jobs=2).fit(X, Y)
+    with pytest.raises(MemoryError, match="GB"):
+        raster.predict_proba(model, np.broadcast_to(IMAGE[:, :1, :1], (4, 10**6, 10**6)))
+
+    def interrupted(pool, function, items):
+        futures.extend(pool.submit(function, item) for item in items)
+        raise KeyboardInterrupt
+
+    futures = []
+    monkeypatch.setattr(ThreadPoolExecutor, "map", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        raster.predict(model, np.broadcast_to(IMAGE[:, :1, :1], (4, 5000, 50)))
+    assert any(future.cancelled() for future in futures)
+
+
 def test_dask_stays_lazy_and_sees_the_model_of_the_call():
     read = []
 
@@ -252,12 +414,12 @@ def test_dask_stays_lazy_and_sees_the_model_of_the_call():
 
     cells = da.from_array(np.where(GAPS, np.nan, IMAGE), (3, 5, 8))
     image = scene(cells.map_blocks(noted, meta=cells._meta))
-    model = GaussianBayesClassifier().fit(pd.DataFrame(X, columns=NAMES), Y)
-    maps = raster.predict_proba(model, image), *raster.classify(model, image, 0.1)
+    model = GaussianBayesClassifier(priors="uniform").fit(pd.DataFrame(X, columns=NAMES), Y)
+    maps = raster.predict_proba(model, image), *raster.classify(model, image, 0.1, by="chi2")
     model.fit(X, 4 - Y)
     assert not read
     eager = np.ma.array(IMAGE, mask=GAPS)
-    expected = raster.predict_proba(MODEL, eager), *raster.classify(MODEL, eager, 0.1)
+    expected = raster.predict_proba(MODEL, eager), *raster.classify(MODEL, eager, 0.1, by="chi2")
     for lazy, found, right in zip(maps, dask.compute(*maps), expected, strict=True):
         assert (lazy.dtype, lazy.shape) == (right.dtype, right.shape)
         assert_allclose(found, right, rtol=1e-10)
@@ -311,5 +473,5 @@ def test_the_map_of_spectral_python(name, data_dir, monkeypatch):
         model = raster.fit(GaussianBayesClassifier(**options), cube, truth, band_axis=-1)
         return raster.predict(model, cube, band_axis=-1)
 
-    assert_array_equal(class_map(priors="uniform", unbiased=True, ridge=0), theirs)
-    assert np.mean(class_map(priors="uniform") != theirs) < 0.001
+    assert_array_equal(class_map(unbiased=True, ridge=0), theirs)
+    assert np.mean(class_map(pooling=0) != theirs) < 0.001

@@ -6,6 +6,7 @@ import argparse
 import ast
 import codecs
 import contextlib
+import importlib.util
 import math
 import os
 from functools import partial
@@ -21,11 +22,9 @@ _DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space"
 _DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 _CONSTANTS = {"true": "True", "false": "False", "none": "None"}
 _MOST_FOLDS = 100  # Each fold has a model of its own, merged from those of all the others.
-_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # Either byte order, and BigTIFF's.
-_TABLE_OPTIONS = (
-    "--target --text-labels --keep --top-k --no-escape --delimiter --decimal --encoding "
-    "--header-line"
-)
+_SCENE_ENDINGS = {".tif", ".tiff", ".vrt", ".jp2", ".img", ".nc"}
+_TABLE_ENDINGS = {".csv", ".tsv", ".txt", ".parquet", ".feather", ".npy", ".gz", ".bz2", ".xz"}
+_TABLE_OPTIONS = "--keep --top-k --no-escape --delimiter --decimal --encoding --header-line"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -43,7 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
 
     fit = command("fit", "fit a model to one or more files and save it")
-    fit.add_argument("files", nargs="+", metavar="FILE", help=f"GeoTIFF, {_FORMATS}")
+    fit.add_argument("files", nargs="+", metavar="FILE", help=f"a raster, {_FORMATS}")
     fit.add_argument("-o", "--output", required=True, metavar="MODEL", help="model file to write")
     models = [*MODELS, *IN_MEMORY]
     start = fit.add_mutually_exclusive_group()
@@ -56,7 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     predict = command("predict", "classify every row of some files, or pixel of a raster")
     predict.add_argument("model", metavar="MODEL", help="model file")
-    predict.add_argument("files", nargs="+", metavar="FILE", help=f"GeoTIFF, {_FORMATS}")
+    predict.add_argument("files", nargs="+", metavar="FILE", help=f"a raster, {_FORMATS}")
     predict.add_argument(
         "-o",
         "--output",
@@ -95,7 +94,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     evaluate = command("evaluate", "report how well a model classifies labelled rows or pixels")
     evaluate.add_argument("model", metavar="MODEL", help="model file")
-    evaluate.add_argument("files", nargs="+", metavar="FILE", help=f"GeoTIFF, {_FORMATS}")
+    evaluate.add_argument("files", nargs="+", metavar="FILE", help=f"a raster, {_FORMATS}")
     evaluate.add_argument("--json", action="store_true", help="print the figures as JSON")
     _add_label_options(evaluate, rasters=True)
     _add_columns(evaluate, "--features", "the columns to take as the model's features, in order")
@@ -151,8 +150,8 @@ def _add_label_options(parser: argparse.ArgumentParser, *, rasters: bool) -> Non
         "--text-labels", action="store_true", help="take labels exactly as written, as text"
     )
     if rasters:
-        summary = "a raster's label for no class (default: 0)"
-        parser.add_argument("--unlabelled", type=float, metavar="N", help=summary)
+        summary = "a raster's label for no class, or none (default: 0)"
+        parser.add_argument("--unlabelled", type=_number_or_none, metavar="N", help=summary)
 
 
 def _add_training_options(parser: argparse.ArgumentParser) -> None:
@@ -240,6 +239,12 @@ def _encoding(text: str) -> str:
     return codecs.lookup(text).name
 
 
+def _number_or_none(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        return math.nan if text.lower() == "none" else float(text)
+    raise argparse.ArgumentTypeError(f"expected a number or none, not {text!r}")
+
+
 def _share(text: str) -> float:
     with contextlib.suppress(ValueError):
         if 0 <= (share := float(text.replace(",", "."))) <= 1:
@@ -255,12 +260,6 @@ def _whole_number(text: str, least: int, most: float = math.inf) -> int:
     return int(text)
 
 
-def is_tiff(path: str) -> bool:
-    """Return whether a file starts as a TIFF does."""
-    with open(path, "rb") as file:
-        return file.read(4) in _SIGNATURES
-
-
 def has_tiff_name(path: str) -> bool:
     """Return whether a name ends as a TIFF's does."""
     return path.lower().endswith((".tif", ".tiff"))
@@ -269,12 +268,25 @@ def has_tiff_name(path: str) -> bool:
 def reads_scenes(arguments: argparse.Namespace) -> bool:
     """Return whether a command is one for rasters, and check that its options suit its files."""
     path = arguments.files[0]
-    if not (is_tiff(path) if os.path.isfile(path) else has_tiff_name(path)):
+    if not _is_scene(path):
         if getattr(arguments, "unlabelled", None) is not None:
             raise UserError("--unlabelled is for rasters, not tables.")
         return False
+    if arguments.command != "predict" and not arguments.labels:
+        raise UserError(f"{path} is a raster. Give its polygons, points or classes with --labels.")
     for flag in _TABLE_OPTIONS.split():
         if getattr(arguments, flag[2:].replace("-", "_"), None):
-            advice = " Give a raster of labels with --labels." if flag == "--target" else ""
-            raise UserError(f"{flag} is for tables, and {path} is a raster.{advice}")
+            raise UserError(f"{flag} is for tables, and {path} is a raster.")
     return True
+
+
+def _is_scene(path: str) -> bool:
+    """Ask GDAL, which takes a moment to load, only where the name leaves a doubt."""
+    ending = os.path.splitext(path)[1].lower()
+    if ending in _TABLE_ENDINGS or not (os.path.isfile(path) or (ending and os.path.isdir(path))):
+        return has_tiff_name(path)
+    if ending in _SCENE_ENDINGS or not importlib.util.find_spec("rasterio"):
+        return ending in _SCENE_ENDINGS
+    from .gdal import is_raster
+
+    return is_raster(path)

@@ -18,6 +18,7 @@ class Schema(NamedTuple):
     n_features: int
     feature_names: Array | None
     column_labels: list[str] | None = None  # Of a frame whose labels are not text.
+    scene: dict[str, Any] | None = None  # What `_rasters` remembers of its bands and classes.
 
     @property
     def columns(self) -> list[Any]:

@@ -165,14 +165,14 @@ class Model:
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a batch, which may bring new classes."""
         batch, sample = self.blank(self.arguments, X, y, sample_weight, whole=False)
-        self.schema.check(self.estimator, *batch.schema[1:])
+        self.schema.check(self.estimator, *batch.schema[1:4])
         with naming_columns(self.schema.feature_names):
             statistics = self._summarise(sample, batch.schema.classes)
         return self._plus(replace(batch, statistics=statistics))
 
     def merge(self, other: Self) -> Self:
         """Add the statistics of another model. Its classes may differ."""
-        self.schema.check(self.estimator, *other.schema[1:])
+        self.schema.check(self.estimator, *other.schema[1:4])
         return self._plus(other)
 
     def _plus(self, other: Self) -> Self:

@@ -47,7 +47,7 @@ class GaussianBayesClassifier(StreamingClassifier):
         The features are independent within a class.
     spherical : bool, default=False
         The features are independent and have one variance.
-    priors : None, "uniform", sequence or mapping, default=None
+    priors : None, "empirical", "uniform", sequence or mapping, default=None
         Class frequencies by default. A sequence is in ``classes_`` order, and a mapping goes from
         label to prior, as does a pandas Series. They sum to 1, and never change a covariance.
     ridge : "auto", float or array-like of shape (n_features,), default="auto"

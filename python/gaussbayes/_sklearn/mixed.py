@@ -43,7 +43,7 @@ class MixedNB(StreamingClassifier):
         categories as categorical. It leaves out row counters and identifiers.
     alpha : float or array-like of shape (n_features,), default=1.0
         What is added to each count of the Bernoulli and categorical columns. It may be 0.
-    priors : "uniform", array-like of shape (n_classes,) or mapping, optional
+    priors : "empirical", "uniform", array-like of shape (n_classes,) or mapping, optional
         The class probabilities. By default, the classes' shares of the rows.
     unbiased : bool, default=False
         Divide a Gaussian column's scatter by one less than the class's number of cells, as R does.

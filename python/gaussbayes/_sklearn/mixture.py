@@ -40,7 +40,7 @@ class GaussianMixtureClassifier(BayesClassifier):
     ridge : "auto", float or array-like of shape (n_features,), default="auto"
         Added to the diagonal of a full covariance, and the floor of other variances. ``"auto"`` is
         1e-6 of each feature's variance within the classes, and leaves out constant features.
-    priors : None, "uniform", sequence or mapping, default=None
+    priors : None, "empirical", "uniform", sequence or mapping, default=None
         The priors of the classes, as in `GaussianBayesClassifier`.
     costs : array-like of shape (n_classes, n_classes), optional
         ``costs[true, predicted]``. Labels then minimise the expected cost.

@@ -50,7 +50,7 @@ class GaussianBayesClassifierCV(Classifier):
         As in scikit-learn. A number gives shuffled, stratified folds that keep ``groups`` whole.
     n_components : "auto" or int, default="auto"
         The most Gaussians to try for a class. ``"auto"`` is 32, and 1 keeps to single Gaussians.
-    priors : None, "uniform", sequence or mapping, default=None
+    priors : None, "empirical", "uniform", sequence or mapping, default=None
         As in `GaussianBayesClassifier`. The classes count by their priors in the search too.
     costs : array-like of shape (n_classes, n_classes), optional
         ``costs[true, predicted]``. Labels then minimise the expected cost. The search ignores it.

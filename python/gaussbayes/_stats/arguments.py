@@ -104,9 +104,12 @@ def given_priors(priors: Any, classes: Array) -> Floats | None:
     if priors is None:
         return None
     if isinstance(priors, str):
+        if priors == "empirical":
+            return None
         if priors != "uniform":
             raise ValueError(
-                f"priors must be None, 'uniform', a sequence or a mapping, not {priors!r}."
+                f"priors must be None, 'empirical', 'uniform', a sequence or a mapping, not "
+                f"{priors!r}."
             )
         return np.full(len(classes), 1 / len(classes))
     if isinstance(priors, Mapping) or _is_labelled(getattr(priors, "index", None), classes):

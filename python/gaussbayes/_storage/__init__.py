@@ -14,7 +14,7 @@ from . import container
 from .upgrade import FORMAT_VERSION, upgrade
 from .values import RECORDS, ArrayReader, ArrayWriter, Records, decode, encode
 
-SCHEMA = ("classes_", "n_features_in_", "feature_names_in_", "_column_labels")
+SCHEMA = ("classes_", "n_features_in_", "feature_names_in_", "_column_labels", "_scene")
 #: What a state holds of a fitted model. The rest is the estimator's arguments and settings.
 FITTED = (*SCHEMA, "_fit")
 #: What a state holds beside attributes. ``_changes`` are arguments that wait for the next fit.
