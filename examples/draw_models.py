@@ -19,5 +19,12 @@ X, y = truth.sample(450, random_state=0)
 
 figure = compare_models(X, y)
 figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "models.png", dpi=110)
-for ax in figure.axes:
-    print(ax.get_title().replace("\n", ": "))
+
+new_rows = truth.sample(20_000, random_state=1)
+for name, flags in {
+    "naive": {"diagonal": True},
+    "shared": {"shared_cov": True},
+    "full": {},
+}.items():
+    accuracy = GaussianBayesClassifier(**flags).fit(X, y).score(*new_rows)
+    print(f"{name}: {accuracy:.1%} of new rows right")
