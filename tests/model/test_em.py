@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gaussbayes
 from gaussbayes import GaussianBayesClassifier, MixedNB
 from gaussbayes._engine.backend import Sample
-from gaussbayes._stats import em
+from gaussbayes._stats import gaps as em
 from support import STRUCTURES, UNIT_FREE, blobs
 
 INDEPENDENT = [name for name in STRUCTURES if name not in ("full", "shared")]

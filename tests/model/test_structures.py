@@ -1,12 +1,10 @@
-"""Every registered structure's factored covariance agrees with its own dense matrices."""
+"""Every structure's factored covariance agrees with its own dense matrices."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from gaussbayes import GaussianBayesClassifier
-from gaussbayes._stats.covariance import STRUCTURES as REGISTERED
-from gaussbayes._stats.covariance import structure_of
 from support import STRUCTURES, blobs
 
 CASES = {**STRUCTURES, "pseudo": {"singular": "pinv"}}
@@ -14,12 +12,6 @@ CASES = {**STRUCTURES, "pseudo": {"singular": "pinv"}}
 
 def fitted(arguments, backend="auto"):
     return GaussianBayesClassifier(**arguments, backend=backend).fit(*blobs(d=5))
-
-
-def test_the_cases_cover_the_registry():
-    assert {type(structure_of(fitted(case)._current().settings)) for case in CASES.values()} == set(
-        REGISTERED
-    )
 
 
 @pytest.mark.parametrize("observed", [[1, 1, 1, 1, 1], [1, 0, 1, 1, 0]], ids=["whole", "marginal"])

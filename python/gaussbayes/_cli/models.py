@@ -10,7 +10,7 @@ from typing import Any
 import gaussbayes
 
 from .._scoring import TrainedModel, model_of
-from .._storage.container import SIGNATURE
+from .._storage import SIGNATURE
 from .._support import Array
 from .console import UserError, check_output, check_replaced, counted, listed
 

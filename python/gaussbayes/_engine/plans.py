@@ -18,6 +18,19 @@ from .forms import ErrorBound, Form, Front, Plan, Triangular, Warp
 from .screens import ROUNDOFF
 
 
+def linear_plan(
+    slopes: Floats, intercepts: Floats, centre: Floats, *, relative: bool
+) -> forms.Plan:
+    """Return the plan of linear log joints.
+
+    If they need only be right ``relative`` to each other, the first class takes no arithmetic.
+    """
+    if not relative or len(slopes) == 1:
+        return forms.Plan(forms.Linear(-2 * slopes), centre, -2 * intercepts)
+    form = forms.Relative(forms.Linear(2 * (slopes[0] - slopes[1:])))
+    return forms.Plan(form, centre, 2 * (intercepts.max() - intercepts))
+
+
 def tempered(plan: Plan, temperature: float) -> Plan:
     """Return the float64 plan whose log joint is this one's divided by the temperature."""
     if temperature == 1:

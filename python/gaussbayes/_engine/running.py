@@ -15,10 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._support import CHUNK_CELLS, Array, chunks, spans
+from .._support import CHUNK_CELLS, Array, Floats, cached, chunks, spans
+from . import forms
 from .backend import Backend, Scorer
 from .forms import NEEDS, Epilogue, Need, Plan, Terms
+from .plans import linear_plan
 from .rows import BadRowError, Columns, Rows, as_dense, is_sparse, require_finite
+from .screens import Screens
 
 # A pattern of this share of a call's rows is likely to come again, when its marginal is at hand.
 _RECURRING_SHARE, _FEWEST_RECURRING = 1 / 8, 4
@@ -299,3 +302,60 @@ class PlanRunner(Runner):
 
     def plan(self, need: Need, single: bool) -> Plan:
         return self._plan
+
+
+class LinearScores(Runner):
+    """The log joint ``(x - centre) @ slopes.T + intercepts``, with slopes of shape (K, d).
+
+    ``spread`` is about how far each feature lies from the centre; without it, arithmetic is always
+    float64. ``marginal`` gives the model for a mask of observed features, where rows may hold NaN.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        slopes: Floats,
+        intercepts: Floats,
+        centre: Floats,
+        spread: Floats | None = None,
+        marginal: Callable[[Array], Runner] | None = None,
+        nan_advice: str = "",
+        gap_plans: GapPlans | None = None,
+    ) -> None:
+        super().__init__(backend, marginalizes=marginal is not None, nan_advice=nan_advice)
+        self.slopes, self.intercepts, self.centre = slopes, intercepts, centre
+        self._spread, self._marginal, self._gap_plans = spread, marginal, gap_plans
+        self._screens: dict[bool, Screens] = {}
+
+    def intercepts_about(self, centre: Floats) -> Floats:
+        """Return the intercepts of the same scores, measured from another centre."""
+        return np.asarray(self.intercepts + np.einsum("kj,j->k", self.slopes, centre - self.centre))
+
+    def plan(self, need: forms.Need, single: bool) -> forms.Plan:
+        relative = need is not forms.Need.DENSITY
+        if relative not in self._screens:
+            plan = linear_plan(self.slopes, self.intercepts, self.centre, relative=relative)
+            self._screens[relative] = Screens(self.backend, plan, self.centre, self._spread)
+        return self._screens[relative].first(need, single)
+
+    def for_rows(self, X: Rows) -> Runner:
+        return self._on_sparse_rows if is_sparse(X) else self
+
+    @cached
+    def _on_sparse_rows(self) -> Runner:
+        origin = np.zeros_like(self.centre)  # Sparse rows cannot be centred.
+        form = forms.SparseLinear(np.ascontiguousarray(-2 * self.slopes.T))
+        return PlanRunner(
+            self.backend, forms.Plan(form, origin, -2 * self.intercepts_about(origin))
+        )
+
+    @property
+    def gap_plans(self) -> GapPlans | None:
+        return self._gap_plans
+
+    def marginal(self, observed: Array) -> Runner:
+        assert self._marginal is not None
+        return self._marginal(observed)
+
+    def nbytes(self) -> int:
+        return 4 * self.slopes.nbytes

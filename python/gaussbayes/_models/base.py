@@ -392,7 +392,7 @@ class Model:
 
     def described(self) -> Any:
         """Return the model's `Summary`."""
-        from .._stats.summary import summarize  # Scoring should not wait for this import.
+        from .._stats.summary import summarize
 
         return summarize(self.schema, **self._description())
 

@@ -14,11 +14,12 @@ from .._engine.rows import Rows, as_dense, require_finite
 from .._engine.running import Job
 from .._stats.arguments import Settings, check_choice, log_of
 from .._stats.calibration import Calibration
-from .._stats.covariance import Covariance, Solution, structure_of
+from .._stats.covariance import Covariance
 from .._stats.density import Density, Gaussians, Nearness
 from .._stats.estimate import FourthPowers, Wholes, as_one_class, class_means
 from .._stats.evidence import Distances, Evidence, Picked, Rejection, Scores, scores_of
-from .._stats.moments import Moments
+from .._stats.moments import Moments, diagonals
+from .._stats.solution import Solution, solve, warn_if_unsound
 from .._support import (
     Array,
     Floats,
@@ -80,7 +81,6 @@ class DensityModel(Model):
 
     def _in_order(self) -> dict[str, Any]:
         check_choice("dtype", self.arguments["dtype"], "auto", "float32", "float64")
-        structure_of(self.settings)
         return {**self.given, "ridge": self.settings.ridge_argument}
 
     def _estimates_like(self, other: Self) -> bool:
@@ -130,14 +130,16 @@ class DensityModel(Model):
     @cached
     def solution(self) -> Solution:
         """The factored covariances. An error here leaves the statistics as they are."""
-        structure, wholes = structure_of(self.settings), self._wholes
+        moments, settings, wholes = self.moments, self.settings, self._wholes
+        columns = self.schema.columns
         names = wholes.names if wholes else class_names(self.schema.classes)
         _ = self.priors  # Raises if there is nothing to fit.
-        solution = structure.solve(
-            self.backend, self.moments, names, self.schema.feature_names, self.fourth_powers, wholes
+        solution = solve(
+            self.backend, moments, settings, names, columns, self.fourth_powers, wholes
         )
-        if self.warns:
-            solution.warn(structure, self.moments, self.schema.columns, self.from_rows)
+        if self.warns and not settings.automatic:
+            scatter, counts = diagonals(moments.stacked_scatter()), moments.counts[:, None]
+            warn_if_unsound(solution, settings, class_means(moments), scatter, counts, columns)
         return solution
 
     @cached
@@ -185,7 +187,7 @@ class DensityModel(Model):
         settings = self.settings
         if settings.shrinkage == "ledoit_wolf":  # Its own would need the rows.
             settings = replace(settings, shrinkage=float(self.solution.estimate.shrinkage.mean()))
-        solution = structure_of(settings).solve(self.backend, moments, ["all rows"], None)
+        solution = solve(self.backend, moments, settings, ["all rows"])
         gaussians = Gaussians(moments.means, solution.covariance, np.zeros(1))
         return replace(self.distances, gaussians=gaussians, sizes=None)
 
@@ -367,6 +369,6 @@ class DensityModel(Model):
         """The covariances (m, d, d) in use, or only their variances (m, d) if those are all."""
         covariance, is_full = (
             self.solution.covariance,
-            structure_of(self.settings).uses_correlations,
+            self.settings.kind != "diagonal",
         )
         return covariance.matrices() if is_full else covariance.variances

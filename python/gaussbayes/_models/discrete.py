@@ -14,7 +14,7 @@ import numpy as np
 from .._engine.backend import Backend, Sample
 from .._engine.forms import Binarized, Form, Linear, Plan, SparseLinear
 from .._engine.rows import BadRowError, Rows, as_dense, is_sparse, require_finite
-from .._engine.running import PlanRunner, Runner
+from .._engine.running import LinearScores, PlanRunner, Runner
 from .._stats.arguments import as_numbers, by_label, log_of
 from .._stats.counts import (
     LOG_NEARLY_ZERO,
@@ -23,7 +23,6 @@ from .._stats.counts import (
     require_room_for_table,
     ruling_out,
 )
-from .._stats.linear import LinearScores
 from .._stats.moments import class_weights
 from .._support import Array, Floats, cached, chunks, warn
 from .twins import Field, Stated, TwinModel

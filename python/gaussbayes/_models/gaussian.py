@@ -9,19 +9,17 @@ from typing import Any, Self
 import numpy as np
 
 from .._engine import get_backend
-from .._engine.backend import Sample, ScatterKind
+from .._engine.backend import Sample
 from .._engine.forms import Epilogue
 from .._engine.rows import Rows
 from .._engine.running import Runner
 from .._inputs.schema import Schema
 from .._stats.arguments import effective_priors
-from .._stats.covariance import structure_of
 from .._stats.density import Density, Fisher
-from .._stats.em import expected_moments
 from .._stats.estimate import FourthPowers, divisors, fourth_powers
+from .._stats.gaps import ColumnMoments, ObservedMoments, SiftedMoments, expected_moments, loses_few
 from .._stats.leave_one_out import leave_one_out, no_closed_form
 from .._stats.moments import Moments, can_reduce
-from .._stats.observed import ColumnMoments, ObservedMoments, SiftedMoments, loses_few
 from .._support import Array, Floats, cached, class_names
 from .density import NAN_ADVICE, DensityModel, warn_of_rows_left_out
 
@@ -65,11 +63,6 @@ class GaussianModel(DensityModel):
         return cls(arguments, backend, schema, moments, warns=True, **fields)
 
     @cached
-    def kind(self) -> ScatterKind:
-        """The least statistics that the covariance structure needs."""
-        return structure_of(self.settings).scatter_kind
-
-    @cached
     def moments(self) -> Moments:
         statistics = self.statistics
         if isinstance(statistics, SiftedMoments):
@@ -78,7 +71,7 @@ class GaussianModel(DensityModel):
                 if self.warns:
                     warn_of_rows_left_out(left_out, left_out + complete.counts.sum())
                 return complete
-            if self.kind != "diagonal":
+            if self.settings.kind != "diagonal":
                 raise ValueError(
                     f"{left_out:.0f} of the {left_out + complete.counts.sum():.0f} rows have "
                     "missing values, which is more than some class can do without. Only fit can "
@@ -98,7 +91,7 @@ class GaussianModel(DensityModel):
         settings = super().checked().settings
         if self.statistics is None:
             return self
-        if not can_reduce(self.statistics.kind, self.kind, settings.shared_cov):
+        if not can_reduce(self.statistics.kind, self.settings.kind, settings.shared_cov):
             kept = "one pooled covariance" if self.statistics.kind == "pooled" else "variances only"
             raise ValueError(
                 f"The stored statistics hold {kept}, which is too little for this covariance "
@@ -122,10 +115,10 @@ class GaussianModel(DensityModel):
     def _summarise(self, sample: Sample, classes: Array) -> Any:
         backend, complete = self.backend, self.complete_rows(sample)
         if complete is not sample and self.settings.missing == "em":
-            if self.kind != "diagonal":
+            if self.settings.kind != "diagonal":
                 raise ValueError(_EM_NEEDS_FIT)
             return ObservedMoments.of(backend, sample)
-        kind = self.kind if self.statistics is None else self.statistics.kind
+        kind = self.settings.kind if self.statistics is None else self.statistics.kind
         moments = Moments.of(backend, complete, kind, NAN_ADVICE)
         if complete is sample:
             return moments
@@ -135,7 +128,7 @@ class GaussianModel(DensityModel):
 
     def fitted(self, sample: Sample) -> Self:
         settings, backend = self.settings, self.backend
-        complete = sample if self.kind == "diagonal" else self.complete_rows(sample)
+        complete = sample if self.settings.kind == "diagonal" else self.complete_rows(sample)
         if complete is not sample and (settings.missing == "em" or not loses_few(sample, complete)):
             if settings.shrinkage == "ledoit_wolf":
                 raise ValueError(
@@ -169,10 +162,10 @@ class GaussianModel(DensityModel):
         if any(isinstance(side, SiftedMoments) for side in (ours, theirs)):
             ours, theirs = self._sifted(ours, theirs), self._sifted(theirs, ours)
         is_observed = any(isinstance(side, ObservedMoments) for side in (ours, theirs))
-        if is_observed and self.kind == "diagonal":
+        if is_observed and self.settings.kind == "diagonal":
             return ObservedMoments.from_either(ours), ObservedMoments.from_either(theirs)
         kind = ours.kind
-        if kind == "full" and theirs.kind == self.kind:
+        if kind == "full" and theirs.kind == self.settings.kind:
             kind = theirs.kind  # After a refit, a simpler structure can make do with less.
         if theirs.kind not in (kind, "full"):
             raise ValueError(

@@ -15,10 +15,10 @@ import numpy as np
 from .._engine.backend import Backend, Sample
 from .._engine.forms import Epilogue
 from .._engine.rows import Rows, as_dense, is_sparse, require_finite
+from .._engine.running import LinearScores
 from .._inputs.rows import as_rows
 from .._stats.arguments import log_of
 from .._stats.estimate import as_one_class
-from .._stats.linear import LinearScores
 from .._stats.moments import Moments, diagonals, standardized
 from .._support import CHUNK_CELLS, Array, Floats, cached, new_result, spans, warn
 from .discriminant import (

@@ -15,12 +15,10 @@ from .._engine.forms import Plan
 from .._engine.plans import owners_of, part_of, spans_of
 from .._inputs.schema import Schema
 from .._stats.arguments import as_generator, check_choice, check_count, check_flag, effective_priors
-from .._stats.covariance import structure_of
-from .._stats.em import filled_in
 from .._stats.estimate import FourthPowers, Wholes, fourth_powers
+from .._stats.gaps import filled_in, loses_few
 from .._stats.mixture import ClassRows, Components, KMeans, affordable, without_empty
 from .._stats.moments import Moments, can_reduce, require_room
-from .._stats.observed import loses_few
 from .._support import Array, Floats, cached, class_names
 from .density import NAN_ADVICE, DensityModel, warn_of_rows_left_out
 
@@ -61,7 +59,7 @@ class MixtureModel(DensityModel):
     def checked(self) -> Self:
         check_choice("missing", self.arguments["missing"], "raise", "marginalize")
         settings = super().checked().settings
-        kind = structure_of(settings).scatter_kind
+        kind = settings.kind
         if self.statistics and not can_reduce(self.moments.kind, kind, settings.shared_cov):
             raise ValueError("The stored components do not fit the covariance structure.")
         return self
@@ -138,7 +136,7 @@ class MixtureModel(DensityModel):
         classes = Moments.of(self.backend, sample, "diagonal", NAN_ADVICE)
         effective_priors(self.given["priors"], classes.weights)  # Raises if no row is left.
         sizes = affordable(wanted, classes)
-        require_room(structure_of(self.settings).scatter_kind, int(sizes.sum()), classes.n_features)
+        require_room(self.settings.kind, int(sizes.sum()), classes.n_features)
 
         rows = ClassRows(self.backend, sample, classes)
         start = KMeans(rows, sizes, generator)
@@ -160,7 +158,7 @@ class MixtureModel(DensityModel):
     def _step(self, rows: ClassRows, plans: Sequence[Plan], anchors: Floats) -> tuple[Self, float]:
         """Return the model that follows from these plans, and their mean log likelihood."""
         settings = self.settings
-        shared, deviance = rows.share(plans, anchors, structure_of(settings).scatter_kind)
+        shared, deviance = rows.share(plans, anchors, settings.kind)
         (components, kept), fourth = without_empty(shared), None
         if settings.shrinkage == "ledoit_wolf":
             case = settings.shared_cov, settings.shrinkage_target

@@ -21,8 +21,9 @@ from .._inputs.schema import Schema
 from .._stats.arguments import as_numbers, by_label, log_of
 from .._stats.covariance import DiagonalCovariance
 from .._stats.density import Density, Gaussians
-from .._stats.estimate import overall_mean, total_variances, warn_of_constant_columns
+from .._stats.estimate import overall_mean, total_variances
 from .._stats.moments import Moments, Statistics
+from .._stats.solution import warn_of_constant_columns
 from .._support import Array, Floats, cached, class_names
 from .base import Model
 

@@ -17,7 +17,6 @@ import numpy as np
 
 from .._engine.backend import ScatterKind
 from .._stats.arguments import Settings
-from .._stats.covariance import structure_of
 from .._stats.evidence import Scores
 from .._stats.moments import Moments
 from .._support import Array, Floats, cached
@@ -32,7 +31,7 @@ _EM_STEPS = 2
 
 @cache
 def _scatter_kind(shared_cov: bool, diagonal: bool, spherical: bool) -> ScatterKind:
-    return structure_of(Settings(shared_cov, diagonal, spherical)).scatter_kind
+    return Settings(shared_cov, diagonal, spherical).kind
 
 
 class Candidate(NamedTuple):

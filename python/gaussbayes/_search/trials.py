@@ -20,12 +20,10 @@ from .._engine.rows import as_dense
 from .._models.density import NAN_ADVICE, DensityModel
 from .._models.gaussian import GaussianModel
 from .._stats.arguments import effective_priors, log_of
-from .._stats.covariance import structure_of
-from .._stats.em import expected_moments
-from .._stats.estimate import as_one_class, class_means, estimate, overall_mean
+from .._stats.estimate import as_one_class, class_means, estimate, overall_mean, regularised
 from .._stats.evidence import Distances, Evidence, Scores, sampled
+from .._stats.gaps import ObservedMoments, expected_moments
 from .._stats.moments import Moments, diagonals
-from .._stats.observed import ObservedMoments
 from .._support import Array, Floats, chunks, class_names, spans
 from .candidates import Candidate
 from .folds import Folds, moments_by_fold, without_fold
@@ -102,8 +100,8 @@ def path_scores(
     (d, n), K, m = X.shape, len(means), len(scales)
     means, distances = means.reshape(m, K // m, d), np.empty((m, len(shrinkages), K // m, n))
     if residuals is None:
-        unshrunk = structure_of(replace(settings, shrinkage=0.0))
-        covariances = unshrunk.estimate(fit.backend, moments, names).covariances
+        unshrunk = replace(settings, shrinkage=0.0)
+        covariances = regularised(fit.backend, moments, unshrunk, names).covariances
 
     def spectra(span: slice) -> _Spectra:
         units = scales[span]

@@ -62,7 +62,6 @@ def _is_same(one: Any, other: Any) -> bool:
     return one is other or (is_scalar and bool(one == other))
 
 
-@functools.cache
 def _public_class(kind: type) -> type:
     """Return the class of ours that an estimator's is, or derives from."""
     return next(base for base in kind.__mro__ if base.__module__ == "gaussbayes")
@@ -91,7 +90,8 @@ class Classifier(Scoring, ClassifierMixin, BaseEstimator):
         return "_held" in self.__dict__
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _argument_names(type(self))}
+        kind: type = type(self)
+        return {name: getattr(self, name) for name in _argument_names(kind)}
 
     def _current(self) -> Any:
         held = self.__dict__.get("_held")
@@ -121,7 +121,7 @@ class Classifier(Scoring, ClassifierMixin, BaseEstimator):
             attributes.update(shown := schema_attributes(model.schema))
             for name in SCHEMA - shown.keys():
                 attributes.pop(name, None)
-            followed = *_argument_names(type(self)), *SCHEMA
+            followed = *self._arguments(), *SCHEMA
             attributes["_held"] = Snapshot(attributes, followed), model
         return self
 
@@ -184,7 +184,7 @@ class Classifier(Scoring, ClassifierMixin, BaseEstimator):
         super().__setstate__({k: v for k, v in state.items() if k not in _storage.INTERNAL})
         if state.get("_fit") is not None:
             self._commit(_storage.model_from(self._family, state, self._arguments()))
-            vars(self).update(state.get("_changes", {}))
+            self.__dict__.update(state.get("_changes", {}))
 
 
 class BayesClassifier(Classifier):

@@ -18,7 +18,6 @@ from .._inputs.schema import Schema
 from .._models.gaussian import GaussianModel
 from .._scoring import Scoring
 from .._stats.arguments import as_numbers, effective_priors, given_priors
-from .._stats.covariance import structure_of
 from .._stats.density import Density
 from .._stats.estimate import class_means
 from .._stats.moments import Moments, diagonals, standardized
@@ -335,8 +334,9 @@ class GaussianBayesClassifier(StreamingClassifier):
         """The number of means and free covariance entries."""
         model = self._current()
         K, d = model.n_classes_with_rows, int(model.solution.estimate.active.sum())
-        entries = structure_of(model.settings).n_parameters(d)
-        return int(K * d + entries * (1 if model.settings.shared_cov else K))
+        settings = model.settings
+        entries = min(d, 1) if settings.spherical else d if settings.diagonal else d * (d + 1) // 2
+        return int(K * d + entries * (1 if settings.shared_cov else K))
 
     def _shared(self, name: str) -> Density:
         model = self._current()

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._engine.backend import ScatterKind
 from .._inputs.schema import Schema
 from .._support import Array, Floats
 
@@ -244,6 +245,35 @@ class Settings:
             missing=choice("missing", "raise", "marginalize", "em"),
             automatic=is_default and given["singular"] == "regularize",
         )
+
+    def __post_init__(self) -> None:
+        if self.spherical and self.diagonal:
+            raise ValueError(
+                "diagonal=True gives each feature its own variance and spherical=True gives them "
+                "all the same one. Choose one."
+            )
+        if self.rank is not None and self.kind != "pooled":
+            raise ValueError(
+                "rank counts Fisher directions, which only a shared full covariance has: "
+                "shared_cov=True, without diagonal or spherical."
+            )
+        if isinstance(self.shrinkage, str) and self.pooling:
+            raise ValueError(
+                f"shrinkage={self.shrinkage!r} is estimated from a class's own rows, so it needs "
+                "pooling=0. Give shrinkage as a number to use both."
+            )
+        if isinstance(self.shrinkage, str) and self.kind == "diagonal":
+            raise ValueError(
+                f"shrinkage={self.shrinkage!r} is estimated from the correlations, which a "
+                "diagonal or spherical model does not keep. Give shrinkage as a number."
+            )
+
+    @property
+    def kind(self) -> ScatterKind:
+        """The least scatter that the covariances need."""
+        if self.diagonal or self.spherical:
+            return "diagonal"
+        return "pooled" if self.shared_cov else "full"
 
     @property
     def ridge_argument(self) -> str | Floats:

@@ -1,19 +1,14 @@
-"""Covariance structures, and their factors. Nothing outside asks which one it has.
-
-The methods that return None are shortcuts. Without them a structure is slower, but never
-wrong.
-"""
+"""Factored covariances: diagonal, full, and pseudo-inverted. Nothing outside asks which it has."""
 
 from __future__ import annotations
 
 import abc
 from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from .._engine import forms
-from .._engine.backend import Backend, ScatterKind
+from .._engine.backend import Backend
 from .._engine.forms import (
     Form,
     FullWithGaps,
@@ -23,22 +18,9 @@ from .._engine.forms import (
     SharedWithGaps,
     Terms,
 )
-from .._engine.plans import pays_to_prune
-from .._support import Array, Floats, chunks, listed, warn
-from .arguments import Settings
-from .estimate import (
-    Cure,
-    Estimate,
-    FourthPowers,
-    Wholes,
-    class_means,
-    estimate,
-    least_pivot,
-    require_no_underflow,
-    warn_of_constant_columns,
-)
-from .linear import linear_plan
-from .moments import Moments, diagonals
+from .._engine.plans import linear_plan, pays_to_prune
+from .._support import Array, Floats, chunks
+from .moments import diagonals
 
 
 class Covariance(abc.ABC):
@@ -131,143 +113,6 @@ def origin_of_distances(covariance: Covariance, means: Floats) -> tuple[Floats, 
     return np.zeros_like(centre) if subtract_first else centre, subtract_first
 
 
-class Solution(NamedTuple):
-    """Factored covariances, their estimate, which of them were singular, and whose they are."""
-
-    covariance: Covariance
-    estimate: Estimate
-    singular: Array
-    owners: list[str]
-
-    def warn(
-        self, structure: Structure, moments: Moments, columns: list[Any], from_rows: bool = True
-    ) -> None:
-        """Tell of covariances that the settings have left unsound."""
-        settings, estimated, owners = structure.settings, self.estimate, self.owners
-        if settings.automatic and not self.singular.any():
-            return
-        means, d = class_means(moments), estimated.active.sum()
-        freedom = np.maximum(moments.counts - 1, 0)
-        if settings.shared_cov or settings.pooling:
-            freedom = np.full(len(owners), freedom.sum())
-        starved = (freedom > 0) & (freedom < structure.least_freedom(d))
-        starved &= (estimated.shrinkage == 0) & ~estimated.borrowed
-        if self.singular.any():
-            affected, problem = self.singular, "is singular, so a little was added to its diagonal"
-        elif starved.any():
-            affected = starved
-            problem = f"comes from too few rows for {d} features, so only the ridge fills it out"
-        else:
-            if not settings.shared_cov:
-                constant = (diagonals(moments.stacked_scatter()) == 0) & (
-                    moments.counts[:, None] > 1
-                )
-                variances, remedy = (
-                    diagonals(estimated.covariances),
-                    "the default regularisation",
-                )
-                warn_of_constant_columns(means, variances, constant, owners, columns, remedy)
-            return
-        whose = listed([owners[m] for m in np.flatnonzero(affected)])
-        warn(f"The covariance of {whose} {problem}. Consider {structure.remedy(from_rows)}.")
-
-
-class Structure(abc.ABC):
-    """A shape of covariance, for given settings. The classes may share it or not."""
-
-    #: Whether it is estimated from the whole scatter matrices, or only from their diagonals.
-    uses_correlations: ClassVar[bool]
-    #: Whether a shared model offers Fisher's directions.
-    has_fisher_directions: ClassVar[bool] = False
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-
-    @staticmethod
-    @abc.abstractmethod
-    def is_asked_for(settings: Settings) -> bool:
-        """Return whether the settings choose this structure."""
-
-    def check(self) -> None:
-        """Raise for settings that do not go with the structure."""
-        settings = self.settings
-        if settings.rank is not None and not (settings.shared_cov and self.has_fisher_directions):
-            raise ValueError(
-                "rank counts Fisher directions, which only a shared full covariance has: "
-                "shared_cov=True, without diagonal or spherical."
-            )
-        if isinstance(settings.shrinkage, str) and settings.pooling:
-            raise ValueError(
-                f"shrinkage={settings.shrinkage!r} is estimated from a class's own rows, so it "
-                "needs pooling=0. Give shrinkage as a number to use both."
-            )
-        if isinstance(settings.shrinkage, str) and not self.uses_correlations:
-            raise ValueError(
-                f"shrinkage={settings.shrinkage!r} is estimated from the correlations, which a "
-                "diagonal or spherical model does not keep. Give shrinkage as a number."
-            )
-
-    @property
-    def scatter_kind(self) -> ScatterKind:
-        """The statistics to accumulate."""
-        if not self.uses_correlations:
-            return "diagonal"
-        return "pooled" if self.settings.shared_cov else "full"
-
-    def scatter(self, moments: Moments) -> Floats:
-        """Return the part of the scatter that the covariances come from."""
-        scatter = moments.stacked_scatter()
-        return scatter if self.uses_correlations else diagonals(scatter)
-
-    def estimate(
-        self, backend: Backend, moments: Moments, class_names: list[str], **more: Any
-    ) -> Estimate:
-        """Return the regularised covariances. ``more`` is as for the function `estimate`."""
-        moments = Moments(**moments.to_plain())  # Stacks the scatter once.
-        scatter = self.scatter(moments)
-        return self.constrain(
-            estimate(backend, moments, scatter, self.settings, class_names, **more)
-        )
-
-    def solve(
-        self,
-        backend: Backend,
-        moments: Moments,
-        class_names: list[str],
-        feature_names: Array | None,
-        fourth: FourthPowers | None = None,
-        wholes: Wholes | None = None,
-    ) -> Solution:
-        """Estimate the covariances and factor them."""
-        sums = fourth.sums if fourth and self.settings.shrinkage == "ledoit_wolf" else None
-        estimated = self.estimate(backend, moments, class_names, fourth=sums, wholes=wholes)
-        columns = range(moments.n_features) if feature_names is None else feature_names
-        require_no_underflow(class_means(moments), estimated.active, columns)
-        owners = ["the pooled classes"] if self.settings.shared_cov else class_names
-        cure = Cure(estimated, self.settings.singular, owners, feature_names)
-        return Solution(self.factor(backend, estimated, cure), estimated, cure.singular, owners)
-
-    @abc.abstractmethod
-    def constrain(self, unconstrained: Estimate) -> Estimate:
-        """Give covariances this shape, and their ridge. They may be changed in place."""
-
-    @abc.abstractmethod
-    def factor(self, backend: Backend, estimate: Estimate, cure: Cure) -> Covariance:
-        """Factor the covariances. Those that are singular go to ``cure``."""
-
-    @abc.abstractmethod
-    def n_parameters(self, d: int) -> int:
-        """Return the number of free entries of one covariance."""
-
-    def remedy(self, from_rows: bool) -> str:
-        """Return what to suggest for a covariance that is singular, or that has too few rows."""
-        return "ridge='auto'"
-
-    def least_freedom(self, d: int) -> int:
-        """Return the degrees of freedom below which only the ridge keeps a covariance regular."""
-        return 0
-
-
 # Expanding (x - m)^2 / variance loses about eps times its largest term.
 _LARGEST_EXPANDED = 1e5
 
@@ -332,57 +177,6 @@ class DiagonalCovariance(Covariance):
         return forms.DiagonalWithGaps(means, scales, constants)
 
 
-class Diagonal(Structure):
-    """The features are independent, and the ridge is the floor of their variances."""
-
-    uses_correlations = False
-
-    @staticmethod
-    def is_asked_for(settings: Settings) -> bool:
-        return settings.diagonal
-
-    def constrain(self, unconstrained: Estimate) -> Estimate:
-        variances = np.maximum(unconstrained.covariances, unconstrained.ridge)
-        return replace(unconstrained, covariances=variances)
-
-    def factor(self, backend: Backend, estimate: Estimate, cure: Cure) -> DiagonalCovariance:
-        variances, active = estimate.covariances, estimate.active
-        cure(np.asarray((variances[:, active] <= 0).any(axis=1)), lambda one: True)
-        return DiagonalCovariance(backend, variances, active)
-
-    def n_parameters(self, d: int) -> int:
-        return d
-
-
-def _averaged(variances: Floats, active: Array) -> Floats:
-    return np.asarray(variances.sum(axis=-1, keepdims=True) / max(active.sum(), 1) * active)
-
-
-class Spherical(Diagonal):
-    """The features are independent, and have one variance."""
-
-    @staticmethod
-    def is_asked_for(settings: Settings) -> bool:
-        return settings.spherical
-
-    def check(self) -> None:
-        if self.settings.diagonal:
-            raise ValueError(
-                "diagonal=True gives each feature its own variance and spherical=True gives them "
-                "all the same one. Choose one."
-            )
-        super().check()
-
-    def constrain(self, unconstrained: Estimate) -> Estimate:
-        active, ridge = unconstrained.active, unconstrained.ridge
-        variances = _averaged(unconstrained.covariances, active)
-        ridge = _averaged(ridge, active) if np.ptp(ridge) else ridge
-        return super().constrain(replace(unconstrained, covariances=variances, ridge=ridge))
-
-    def n_parameters(self, d: int) -> int:
-        return min(d, 1)
-
-
 # How much may cancel where gaps are filled: in a pivot of the precision matrix, and in the squared
 # length of a mean under a shared covariance. A deviance then loses about 1e-12.
 _MOST_CANCELLED_PIVOT, _MOST_CANCELLED_SQUARE = 1e4, 1e3
@@ -435,7 +229,13 @@ _FARTHEST = 1e4
 _FARTHEST_SHARED = 1e6
 
 
-def _is_singular(matrices: Floats, whiteners: Floats, active: Array) -> Array:
+def least_pivot(d: int) -> float:
+    """Return the largest squared pivot, on a unit diagonal, that counts as singular."""
+    return float(100 * d * np.finfo(np.float64).eps)
+
+
+def is_singular(matrices: Floats, whiteners: Floats, active: Array) -> Array:
+    """Return which of the matrices (m, d, d) are singular, by their whiteners."""
     # Scaling a feature scales its pivot alike, so this is the pivot of the correlation matrix.
     scaled = (diagonals(whiteners) * np.sqrt(diagonals(matrices)))[:, active]
     return np.asarray(~(scaled**2 * least_pivot(active.sum()) < 1).all(axis=1))
@@ -533,43 +333,6 @@ class FullCovariance(Covariance):
         return gap_form(self, self.whiteners, means, terms)
 
 
-class Full(Structure):
-    """Every variance and correlation is free."""
-
-    uses_correlations = True
-    has_fisher_directions = True
-
-    @staticmethod
-    def is_asked_for(settings: Settings) -> bool:
-        return not (settings.diagonal or settings.spherical)
-
-    def constrain(self, unconstrained: Estimate) -> Estimate:
-        diagonals(unconstrained.covariances)[:] += unconstrained.ridge
-        return unconstrained
-
-    def factor(self, backend: Backend, estimate: Estimate, cure: Cure) -> Covariance:
-        matrices, active = estimate.covariances, estimate.active
-        whiteners = invert_factors(backend, matrices, active)
-
-        def factors(one: slice) -> bool:
-            whiteners[one] = invert_factors(backend, matrices[one], active)
-            return not _is_singular(matrices[one], whiteners[one], active)[0]
-
-        cure(_is_singular(matrices, whiteners, active), factors)
-        return FullCovariance(backend, matrices, whiteners, active)
-
-    def n_parameters(self, d: int) -> int:
-        return d * (d + 1) // 2
-
-    def remedy(self, from_rows: bool) -> str:
-        if not from_rows:
-            return "a number for shrinkage, or a simpler structure"
-        return "the default regularisation, or let GaussianBayesClassifierCV choose"
-
-    def least_freedom(self, d: int) -> int:
-        return d
-
-
 _RELATIVE_CUTOFF = 1e6 * np.finfo(np.float64).eps
 _RESIDUAL_IN_CUTOFFS = 1e3
 
@@ -621,28 +384,3 @@ class PseudoCovariance(FullCovariance):
         per_class = len(self._residuals) > 1
         residual = distance_form(self.backend, self._residuals, offsets, subtract_first=per_class)
         return forms.Supported(form, residual, np.where(possible, self._limits, -1.0))
-
-
-class Pseudo(Full):
-    """A full covariance with ``singular="pinv"``."""
-
-    @staticmethod
-    def is_asked_for(settings: Settings) -> bool:
-        return Full.is_asked_for(settings) and settings.singular == "pinv"
-
-    def factor(self, backend: Backend, estimate: Estimate, cure: Cure) -> Covariance:
-        return PseudoCovariance(backend, estimate.covariances, estimate.active)
-
-    def least_freedom(self, d: int) -> int:
-        return 0
-
-
-#: The first that the settings ask for is used.
-STRUCTURES: tuple[type[Structure], ...] = (Spherical, Diagonal, Pseudo, Full)
-
-
-def structure_of(settings: Settings) -> Structure:
-    """Return the structure that the settings ask for, once they are known to go with it."""
-    structure = next(each(settings) for each in STRUCTURES if each.is_asked_for(settings))
-    structure.check()
-    return structure

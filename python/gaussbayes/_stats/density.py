@@ -16,12 +16,11 @@ import numpy as np
 
 from .._engine import forms
 from .._engine.forms import Need, Plan, Terms
-from .._engine.plans import folded_and_tempered, owners_of, stretched, tempered
-from .._engine.running import GapPlans, Runner
+from .._engine.plans import folded_and_tempered, linear_plan, owners_of, stretched, tempered
+from .._engine.running import GapPlans, LinearScores, Runner
 from .._engine.screens import Screens
 from .._support import Array, Floats, cached, groups
 from .covariance import Covariance, FullCovariance, median_point, origin_of_distances
-from .linear import LinearScores, linear_plan
 
 # Beyond this size of a whitened mean, measured from the centre, linear scores in float64 lose more
 # than about 1e-8 of a log-probability.

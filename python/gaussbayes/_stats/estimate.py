@@ -1,26 +1,147 @@
-"""From scatter to covariances: divide, pool, shrink, and cure what is singular."""
+"""From scatter to covariances: divide, mend, pool, shrink and add the ridge.
+
+The default covariance mends the textbook estimate where the rows cannot support it. It needs only
+the moments, so streams and merges give the same, and no unit or offset changes it.
+docs/mathematics.md has every step, with C for a class's covariance, P for the pooled one, R for the
+ridge and f for degrees of freedom.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._engine.backend import Backend, Sample
-from .._support import Array, Floats, listed, warn
-from . import defaults
+from .._support import Array, Floats, chunks
 from .arguments import Settings
-from .moments import Moments, diagonals, require_no_overflow, standardized
+from .moments import Moments, diagonals, require_no_overflow
+
+# A variance counts as none up to this share of the pooled one, and as real from twice that.
+_NONE = 1e-6
+# Classes that are constant at different values end at least so many deviations apart.
+_DEVIATIONS_APART = 8
+# The degrees of freedom from which a variance needs no pooling.
+_AMPLE_FOR_A_VARIANCE = 40
+
+
+def _absence(ratios: Floats) -> Floats:
+    """Return 1 for a variance that is none, and 0 for a real one. The ramp keeps rounding out."""
+    return np.asarray(np.clip(2 - ratios / _NONE, 0, 1))
+
+
+def _amounts(moments: Moments) -> Floats:
+    """Return the rows of each class. Weights above 1 count as repetitions."""
+    return np.asarray(np.maximum(moments.weights, moments.counts))
+
+
+def _freedom_of(moments: Moments, active: Array) -> Floats:
+    """Return each class's degrees of freedom: (K, 1), or (K, d) for variances with gaps.
+
+    A correlation learns only from the rows that have both its cells.
+    """
+    amounts, observed = _amounts(moments)[:, None], moments.observed
+    if observed is not None and moments.kind == "diagonal":
+        amounts = amounts * np.where(active, observed, 1)
+    elif observed is not None and active.any():
+        amounts = amounts * np.square(observed[:, active].mean(axis=1, keepdims=True))
+    return np.asarray(np.maximum(amounts - 1, 0))
+
+
+def _widen_constant_columns(
+    variances: Floats, pooled: Floats, means: Floats, eligible: Array
+) -> None:
+    """Give a class the pooled variance of a column in which it is constant, in place.
+
+    It gets less if another class is constant at another value, so that the column decides between
+    those two.
+    """
+    if not (constant := (variances < 2 * _NONE * pooled) & eligible[:, None]).any():
+        return
+    columns = np.flatnonzero(constant.any(axis=0))
+    constant, pooled = constant[:, columns], pooled[columns]
+    places = np.where(constant, means[:, columns], np.nan)
+    places = (places - np.nanmin(places, axis=0)) / (_DEVIATIONS_APART * np.sqrt(pooled))
+    shares = np.fmin(np.square(_room_around(places)), 1)
+    floors = constant * _absence(variances[:, columns] / pooled) * shares * pooled
+    variances[:, columns] = np.maximum(variances[:, columns], floors)
+
+
+def _room_around(places: Floats) -> Floats:
+    """Return how far the nearest different entry of its column is from each. NaN is no entry."""
+    order = np.argsort(places, axis=0)
+    steps = np.diff(np.take_along_axis(places, order, axis=0), axis=0)
+    steps[np.square(steps) < _NONE] = np.nan
+    edge = np.full((1, places.shape[1]), np.nan)
+
+    def carried_down(values: Floats) -> Floats:
+        rows = np.where(np.isnan(values), 0, np.arange(len(values))[:, None])
+        return np.take_along_axis(values, np.maximum.accumulate(rows), axis=0)
+
+    below, above = (carried_down(np.vstack([edge, each])) for each in (steps, steps[::-1]))
+    room = np.empty_like(places)
+    np.put_along_axis(room, order, np.fmin(below, above[::-1]), axis=0)
+    return room
+
+
+def _widen_constant_combinations(
+    backend: Backend, covariances: Floats, pooled: Floats, ridge: Floats, freedom: Floats
+) -> None:
+    """Give a class the pooled variance of any direction in which it is constant, in place.
+
+    With no more ``freedom`` (K,) than features it has such directions by chance, which pooling
+    fills. A feature that is left out has no ridge.
+    """
+    d = np.count_nonzero(ridge)
+    if d < 2 or not len(classes := np.flatnonzero(freedom > d)):
+        return
+    # R keeps a direction in which all classes are constant out of this.
+    ridge = np.where(ridge > 0, ridge, 1.0)
+    whole, slack = pooled + np.diag(ridge), np.diag(4 * _NONE * ridge)
+    for span in chunks(len(classes), whole.size // 16):
+        factors = backend.invert_cholesky(covariances[classes[span]] + (slack - 2 * _NONE * whole))
+        for k in classes[span][~np.isfinite(factors[:, -1, -1])]:
+            whitener = backend.invert_cholesky(whole[None])[0]
+            ratios, axes = np.linalg.eigh(whitener @ (covariances[k] + slack) @ whitener.T)
+            lacking = whole @ (whitener.T @ axes[:, ratios < 2 * _NONE])
+            shares = _absence(ratios[ratios < 2 * _NONE]) * min(freedom[k] / d - 1, 1)
+            covariances[k] += (lacking * shares) @ lacking.T
+
+
+def _default_pooling(freedom: Floats, d: int, *, full: bool, spherical: bool) -> Floats:
+    """Return the share of the pooled covariance, which falls to 0 as a class gets enough rows."""
+    if full:
+        ample = max(4 * d + 6, d * (d + 1) / 6)
+    else:
+        ample = _AMPLE_FOR_A_VARIANCE / (max(d, 1) if spherical else 1)
+    return np.asarray(np.square(np.maximum(1 - freedom / ample, 0)))
+
+
+def _default_shrinkage(pooled: Floats, moments: Moments) -> float:
+    """Return the share of the diagonal: that of OAS, fading out from 3 to 6 rows a feature.
+
+    Only complete rows make it fade, since with few of them the likelihood has no maximum.
+    """
+    variances = diagonals(pooled[None])[0]
+    d, freedom = np.count_nonzero(variances), _freedom_of(moments, variances > 0).sum()
+    complete = freedom
+    if moments.observed is not None:
+        shares = moments.observed[:, variances > 0].prod(axis=1)
+        complete = np.maximum(_amounts(moments) * shares - 1, 0).sum()
+    if d < 2 or complete >= 6 * d:
+        return 0.0
+    scales = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
+    squares = np.square(pooled * scales * scales[:, None]).sum()
+    error, distance = (squares + d * d) / (freedom + 1), squares - d
+    return float(min((6 - complete / d) / 3, 1) * (1 if error >= distance else error / distance))
 
 
 def shrink(covariances: Floats, intensities: Floats, target: str, active: Array) -> None:
     """Replace each S, of a stack (m, d) or (m, d, d), by (1 - s) S + s T."""
     variances = diagonals(covariances).copy()
     if target == "spherical":
-        mean = variances.sum(axis=1, keepdims=True) / max(active.sum(), 1)
-        variances += intensities[:, None] * (mean * active - variances)
+        variances += intensities[:, None] * (averaged(variances, active) - variances)
     if covariances.ndim == 3:
         covariances *= (1 - intensities)[:, None, None]
     diagonals(covariances)[:] = variances
@@ -200,7 +321,7 @@ def estimate(
     if isinstance(settings.shrinkage, str):
         intensities = automatic_intensities(moments, settings.shared_cov, target, active, fourth)
     elif settings.automatic and covariances.ndim == 3:
-        intensity, target = defaults.default_shrinkage(pooled[0], moments), "diagonal"
+        intensity, target = _default_shrinkage(pooled[0], moments), "diagonal"
         intensities = np.full(len(covariances), intensity)
     else:
         intensities = np.full(len(covariances), settings.shrinkage)
@@ -209,6 +330,28 @@ def estimate(
     typical = np.where(typical > 0, typical, 1.0)
     pooling = np.where(borrowed, 1.0, pooling[:, 0] if pooling.shape[1] == 1 else pooling.mean(1))
     return Estimate(covariances, active, ridge, pooling, intensities, typical, borrowed)
+
+
+def regularised(
+    backend: Backend, moments: Moments, settings: Settings, class_names: list[str], **more: Any
+) -> Estimate:
+    """Return the `estimate` in the shape that the settings ask for, and with its ridge."""
+    moments = replace(moments, scatter=(scatter := moments.stacked_scatter()))
+    scatter = diagonals(scatter) if settings.kind == "diagonal" else scatter
+    found = estimate(backend, moments, scatter, settings, class_names, **more)
+    covariances, ridge, active = found.covariances, found.ridge, found.active
+    if settings.kind != "diagonal":
+        diagonals(covariances)[:] += ridge
+        return found
+    if settings.spherical:
+        covariances = averaged(covariances, active)
+        ridge = averaged(ridge, active) if np.ptp(ridge) else ridge
+    return replace(found, covariances=np.maximum(covariances, ridge), ridge=ridge)
+
+
+def averaged(variances: Floats, active: Array) -> Floats:
+    """Return each active feature with the mean of their variances."""
+    return np.asarray(variances.sum(axis=-1, keepdims=True) / max(active.sum(), 1) * active)
 
 
 def _mend(
@@ -221,25 +364,16 @@ def _mend(
     settings: Settings,
 ) -> Floats:
     """Widen what is constant in whole classes, in place, and return the default pooling."""
-    freedom, is_full = defaults.freedom_of(moments, ridge > 0), covariances.ndim == 3
+    freedom, is_full = _freedom_of(moments, ridge > 0), covariances.ndim == 3
     most = freedom.max(axis=1) * is_whole
     if not settings.spherical:
         variances = diagonals(pooled[None])[0]
-        defaults.widen_constant_columns(diagonals(covariances), variances, moments.means, most > 0)
+        _widen_constant_columns(diagonals(covariances), variances, moments.means, most > 0)
     if is_full:
-        defaults.widen_constant_combinations(backend, covariances, pooled, ridge, most)
-    d = np.count_nonzero(ridge)
-    pooling = defaults.default_pooling(freedom, d, full=is_full, spherical=settings.spherical)
+        _widen_constant_combinations(backend, covariances, pooled, ridge, most)
+    d = int(np.count_nonzero(ridge))
+    pooling = _default_pooling(freedom, d, full=is_full, spherical=settings.spherical)
     return np.maximum(pooling, settings.pooling * ~is_whole[:, None])
-
-
-def require_no_underflow(means: Floats, active: Array, columns: Sequence[Any] | Array) -> None:
-    """Raise if a feature passes for constant only because its squares are too small."""
-    if not active.all() and (varies := ~active & (means != means[0]).any(axis=0)).any():
-        raise ValueError(
-            f"Column {columns[varies.argmax()]!r} of X holds values so small that their variance "
-            "underflows. Rescale it."
-        )
 
 
 def takes_total_variances(settings: Settings) -> bool:
@@ -264,104 +398,6 @@ def _fill_empty_covariances(
         covariances[one_row] = total * (n / (n - 1) if settings.unbiased and n > 1 else 1)
         borrowed = borrowed | one_row
     return np.asarray(borrowed)
-
-
-_FIRST_BOOST = 1e-10
-_BOOSTS = 12  # The last makes any covariance diagonally dominant enough.
-
-
-def least_pivot(d: int) -> float:
-    """Return the largest squared pivot, on a unit diagonal, that counts as singular."""
-    return float(100 * d * np.finfo(np.float64).eps)
-
-
-def _dependent_features(covariance: Floats, active: Array) -> Array:
-    """Return the features that are constant, or that take part in a linear dependence."""
-    variances = diagonals(covariance[None])[0]
-    culprits, varying = active & (variances <= 0), variances > 0
-    if covariance.ndim == 2 and varying.any():
-        correlations = standardized(covariance[np.ix_(varying, varying)][None])[0]
-        values, vectors = np.linalg.eigh(correlations)
-        null = vectors[:, values <= 2 * least_pivot(active.sum())]
-        culprits[varying] = np.square(null).sum(axis=1) > 1e-8
-    return np.flatnonzero(culprits)
-
-
-class Cure:
-    """Applies the argument ``singular`` to an estimate, and records where it had to.
-
-    ``owners`` says whose each covariance is, for the error.
-    """
-
-    def __init__(
-        self, estimate: Estimate, policy: str, owners: Sequence[str], feature_names: Array | None
-    ) -> None:
-        self._estimate, self._policy = estimate, policy
-        self._owners, self._feature_names = owners, feature_names
-        self.singular: Array = np.zeros(len(owners), dtype=bool)
-
-    def __call__(self, singular: Array, factors: Callable[[slice], bool]) -> None:
-        """Add to the diagonal of each ``singular`` covariance, in place, until it ``factors``."""
-        estimate, self.singular = self._estimate, singular
-        if singular.any() and self._policy == "raise":
-            raise self._refusal(int((singular * (2 - estimate.borrowed)).argmax()))
-        for m in np.flatnonzero(singular).tolist():
-            diagonal = diagonals(estimate.covariances)[m]
-            variances = diagonal.copy()
-            sizes = np.where(variances > 0, variances, estimate.typical_variances) * estimate.active
-            for boost in _FIRST_BOOST * 10.0 ** np.arange(_BOOSTS):
-                diagonal[:] = variances + boost * sizes
-                if factors(slice(m, m + 1)):
-                    break
-            else:
-                raise np.linalg.LinAlgError(
-                    f"The covariance of {self._owners[m]} cannot be factored."
-                )
-
-    def _refusal(self, m: int) -> np.linalg.LinAlgError:
-        columns = _dependent_features(self._estimate.covariances[m], self._estimate.active)
-        names = columns if self._feature_names is None else self._feature_names[columns]
-        return np.linalg.LinAlgError(
-            f"The covariance of {self._owners[m]} is singular: the features "
-            f"{listed([repr(name) for name in names.tolist()])} are constant or linearly dependent "
-            "there. Drop some, or use ridge, shrinkage or singular='regularize'."
-        )
-
-
-# A class of this share of another's variance gains a factor of 100 wherever the two overlap.
-_NARROW = 1e-4
-_OVERLAP_IN_DEVIATIONS = 3
-
-
-def warn_of_constant_columns(
-    means: Floats,
-    variances: Floats,
-    constant: Array,
-    classes: Sequence[str],
-    columns: Sequence[Any] | Array,
-    remedy: str,
-) -> None:
-    """Warn if a class is ``constant`` at a value that is ordinary for another. All are (K, d).
-
-    A value that no other class comes near does separate the classes, and is left to decide.
-    """
-    if not constant.any():
-        return
-    widest = variances.max(axis=0)
-    narrow = constant & (variances < _NARROW * widest)
-    narrow[constant.all(axis=1)] = False  # No other column is left to outweigh.
-    reach = np.where(constant, -np.inf, _OVERLAP_IN_DEVIATIONS * np.sqrt(variances))
-    culprits = (
-        narrow & (means > (means - reach).min(axis=0)) & (means < (means + reach).max(axis=0))
-    )
-    if culprits.any():
-        names = np.asarray(columns, dtype=object)[culprits.any(axis=0)]
-        whose = [classes[k] for k in np.flatnonzero(culprits.any(axis=1)).tolist()]
-        warn(
-            f"Column {listed([repr(name) for name in names])} of X is constant in {listed(whose)} "
-            "but varies around that value in other classes, so it outweighs the other columns. "
-            f"Drop it, or use {remedy}."
-        )
 
 
 def as_one_class(backend: Backend, moments: Moments, shares: Floats | None = None) -> Moments:

@@ -22,13 +22,7 @@ from .._engine.forms import Epilogue, Plan
 from .._engine.rows import Rows, as_dense
 from .._support import Array, Floats, class_names, new_result, spans
 from .arguments import Settings
-from .covariance import (
-    Covariance,
-    FullCovariance,
-    invert_factors,
-    origin_of_distances,
-    structure_of,
-)
+from .covariance import Covariance, FullCovariance, invert_factors, origin_of_distances
 from .estimate import Estimate, class_means, divisors, takes_total_variances
 from .moments import Moments, diagonals
 
@@ -67,7 +61,8 @@ def leave_one_out(
     """
     names, n, means = class_names(classes), moments.weights, class_means(moments)
     _check(moments, settings, covariance, sample, names)
-    scatter = structure_of(settings).scatter(moments)
+    scatter = moments.stacked_scatter()
+    scatter = diagonals(scatter) if settings.kind == "diagonal" else scatter
     downdate = _Downdate(n, means, scatter, settings, estimate, covariance, n_jobs)
     deviances_of = downdate.full() if scatter.ndim == 3 else downdate.diagonal()
     # A class that loses all its spread would borrow a covariance.
@@ -103,7 +98,7 @@ def _check(
         raise no_closed_form("with sample weights")
     if settings.shrinkage:
         raise no_closed_form("with shrinkage")
-    if settings.singular == "pinv" and structure_of(settings).uses_correlations:
+    if settings.singular == "pinv" and settings.kind != "diagonal":
         raise no_closed_form("with singular='pinv'")
     seen = Moments.of(covariance.backend, sample, "diagonal")
     slack = 1e-6 * np.sqrt(covariance.variances) + 1e-12 * np.abs(moments.means)

@@ -15,13 +15,13 @@ from .._engine.rows import Columns
 from .._inputs.rows import Coded
 from .._inputs.schema import Schema
 from .._inputs.table import BERNOULLI, CATEGORICAL, GAUSSIAN, IGNORED, KINDS
-from .._support import Array, Floats, cached, class_names, listed, warn
+from .._support import Array, Floats, cached, class_names
 from .arguments import Settings
 from .counts import Tally, require_room_for_table
-from .covariance import Diagonal
-from .estimate import Cure, Estimate, class_means, require_no_underflow, warn_of_constant_columns
+from .estimate import Estimate, class_means, regularised
+from .gaps import ColumnMoments
 from .moments import Moments, Statistics, add_weights, among_classes, class_weights, require_stored
-from .observed import ColumnMoments
+from .solution import factor, warn_if_unsound
 
 
 class GaussianColumns(ColumnMoments):
@@ -52,26 +52,19 @@ class GaussianColumns(ColumnMoments):
             # A class borrows a variance if it has no spread in any column, or under two cells in
             # these. Being constant within one group is not enough.
             may_borrow = ~self.scatter.any(axis=0) | (moments.counts <= 1)
-            structure = Diagonal(replace(settings, ridge=given))
-            part = structure.estimate(backend, moments, names, may_borrow=may_borrow)
+            own = replace(settings, ridge=given)
+            part = regularised(backend, moments, own, names, may_borrow=may_borrow)
             means[:, members], variances[:, members] = class_means(moments), part.covariances
             active[members], ridge[members] = part.active, part.ridge
             typical[members] = part.typical_variances
-        labels = np.array(schema.columns, dtype=object)[columns]
-        require_no_underflow(means, active, labels)
 
-        none = np.zeros(K)
+        labels, none = np.array(schema.columns, object)[columns].tolist(), np.zeros(K)
         whole = Estimate(variances, active, ridge, none, none, typical, none.astype(bool))
-        cure = Cure(whole, "regularize", names, None)
-        covariance = Diagonal(settings).factor(backend, whole, cure)
-        if warns and cure.singular.any():
-            whose = listed([names[k] for k in np.flatnonzero(cure.singular)])
-            warn(f"A variance of {whose} is zero, so a little was added. Consider ridge='auto'.")
-        elif warns and not settings.automatic:
-            constant = (self.scatter[columns] == 0) & (self.counts[columns] > 1)
-            remedy = "the default regularisation, or another kind for it"
-            warn_of_constant_columns(means, variances, constant.T, names, labels, remedy)
-        return cast(DiagonalWithGaps, covariance.gap_form(means))
+        solution = factor(backend, means, whole, "regularize", names, labels)
+        if warns and not settings.automatic:
+            scatter, counts = self.scatter[columns].T, self.counts[columns].T
+            warn_if_unsound(solution, settings, means, scatter, counts, labels)
+        return cast(DiagonalWithGaps, solution.covariance.gap_form(means))
 
 
 @dataclass(frozen=True)
