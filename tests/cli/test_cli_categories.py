@@ -16,7 +16,7 @@ from cli_support import FEATURES, flowers, piped, refusal, saved, small_batches,
 
 import gaussbayes
 from gaussbayes import GaussianBayesClassifier, MixedNB
-from gaussbayes._cli import columns, features, text
+from gaussbayes._cli import columns, labels, text
 
 FRAME = flowers().drop(columns="id")
 FRAME["colour"] = np.where(FRAME["weight"] > 0, "red", "blue")
@@ -110,7 +110,7 @@ def test_identifiers_are_no_categories_unless_named(path):
 
 
 def limit_small_classes(monkeypatch, count):
-    monkeypatch.setattr(features, "_MOST_SMALL_CLASSES", count)
+    monkeypatch.setattr(labels, "_MOST_SMALL_CLASSES", count)
 
 
 def test_categories_and_classes_cannot_grow_with_the_file_unasked(path, monkeypatch):

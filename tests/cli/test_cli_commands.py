@@ -150,7 +150,7 @@ def test_equal_labels_are_one_class(tmp_path, label, other):
     assert dict(zip(model.classes_, model.class_count_, strict=True))[label] == 150
 
 
-@pytest.mark.parametrize("other", ["Lily", "lily.", "NA", "?", "Total"])
+@pytest.mark.parametrize("other", ["Lily", "lily.", "NA", "?", "Total", "Average"])
 def test_a_doubtful_label_is_refused_with_ways_on_that_work(tmp_path, expected, other):
     path = saved(pd.concat([FRAME[:1].assign(kind=other), FRAME]), tmp_path / "a.csv")
     assert re.search(
@@ -160,9 +160,9 @@ def test_a_doubtful_label_is_refused_with_ways_on_that_work(tmp_path, expected, 
     assert_same_posteriors(fit(path, *TARGET, "--na", other, "--missing", "marginalize"), expected)
 
 
-@pytest.mark.parametrize(("label", "summary"), [("Yhteensä", "sum"), ("", "sum"), ("Ka.", "mean")])
-def test_a_last_row_that_sums_up_is_left_out(tmp_path, expected, label, summary):
-    last = X.agg([summary]).round(5).assign(kind=label)
+@pytest.mark.parametrize("label", ["Yhteensä", ""])
+def test_a_last_row_that_sums_up_is_left_out(tmp_path, expected, label):
+    last = X.agg(["sum"]).round(5).assign(kind=label)
     path = saved(pd.concat([FRAME, last]), tmp_path / "a.csv")
     assert "line 302: leaving out a row" in succeed("fit", path, *TARGET, "-o", "fitted").err
     assert_same_posteriors(gaussbayes.load("fitted"), expected)

@@ -41,6 +41,14 @@ def test_any_model_gives_confidence_and_top_classes(model, tmp_path):
     np.testing.assert_allclose(found[tops[1::2]], -np.sort(-proba)[:, :2])
 
 
+def test_without_a_calibration_only_chi2_rejects(tmp_path):
+    paths = files(tmp_path, model := gaussbayes.GaussianBayesClassifier().fit(X, y))
+    assert "--reject-by chi2" in refusal("predict", *paths, "--reject", 0.1)
+    outcome = succeed("predict", *paths, "--reject", 0.1, "--reject-by", "chi2")
+    expected = model.classify(X, 0.1, by="chi2").accepted
+    assert outcome.column("accepted") == [str(flag).lower() for flag in expected]
+
+
 def test_reject_follows_the_calibration(tmp_path):
     model = gaussbayes.GaussianBayesClassifier().fit(X[:300], y[:300])
     paths = files(tmp_path, model.calibrate(X[300:], y[300:]))
@@ -49,8 +57,7 @@ def test_reject_follows_the_calibration(tmp_path):
     assert (outcome.rows[0], outcome.warnings) == (["prediction", "confidence", "accepted"], [])
     assert outcome.column("accepted") == [str(flag).lower() for flag in expected.accepted]
     np.testing.assert_allclose(np.array(outcome.column("confidence"), float), expected.probability)
-    with small_batches():
-        assert succeed("predict", *paths, "--reject", 1e-4).err.count("can resolve") == 1
+    assert "--reject-by chi2" in refusal("predict", *paths, "--reject", 1e-4)
     succeed("predict", *paths, "--reject", 0.1, "--top-k", 1, "-o", tmp_path / "out.npy")
     array = np.load(tmp_path / "out.npy")
     np.testing.assert_array_equal(array["accepted"], expected.accepted)
@@ -62,6 +69,7 @@ def test_reject_follows_the_calibration(tmp_path):
     ("options", "message"),
     [
         (["--top-k", "4"], "only 3 classes"),
+        (["--reject-by", "chi2"], "needs --reject"),
         (["--top-k", "0"], "from 1 up"),
         (["--reject", "5"], "from 0 to 1"),
         (["--reject", "1%"], "such as 0.01"),

@@ -66,7 +66,9 @@ def test_compare_fits_each_fold_from_every_cell(tmp_path):
         assert table[name][2] == f"{right / 900:.4f}"
 
 
-def test_no_class_is_lost_to_its_gaps(tmp_path):
-    frame = WHOLE.assign(width=WHOLE["width"].mask((Y == "lily") & (Y.index % 9 > 0)))
-    model = fit(frame, tmp_path, "--model", "naive", missing="marginalize")[0]
+@pytest.mark.parametrize("name", ["naive", "full"])
+def test_many_gaps_give_the_fit_of_the_library_also_with_marginalize(tmp_path, name):
+    model = fit(FRAME, tmp_path, "--model", name, missing="marginalize")[0]
+    expected = GaussianBayesClassifier(missing="marginalize", **STRUCTURES[name]).fit(X, Y)
     assert_allclose(model.class_count_, Y.value_counts().sort_index())
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=1e-9)

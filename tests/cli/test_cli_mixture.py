@@ -24,7 +24,7 @@ def test_a_small_file_gives_the_fit_of_all_its_rows(tmp_path):
     X = frame[FEATURES]
     expected = gaussbayes.GaussianMixtureClassifier(3, priors=priors).fit(X, frame["kind"])
     assert_allclose(gaussbayes.load("model").predict_proba(X), expected.predict_proba(X), 1e-10)
-    outcome = succeed("predict", "model", path, "--reject", 0.1)
+    outcome = succeed("predict", "model", path, "--reject", 0.1, "--reject-by", "chi2")
     assert outcome.column("prediction") == expected.predict(X).tolist()
     assert "9 components" in succeed("info", "model").out
 

@@ -1,16 +1,17 @@
-"""From stored cells to what a model takes: numbers, categories and labels.
+"""From stored cells to what a model takes: numbers and categories.
 
 A cell that is in the way stops the run, with its place in the file.
 """
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,21 +21,18 @@ from .._engine.rows import BadRowError
 from .._inputs.lists import as_lists
 from .._inputs.suspects import MISSING_MARKS, look_alikes, spelling
 from .._support import Array, column_of, element_names
-from ..arrow import as_arrow, class_labels
+from ..arrow import as_arrow
 from .console import UserError, counted, listed, quoted, warn
-from .tables import TableFile, as_list_column, is_plain_integer, is_text
+from .tables import TableFile, as_list_column, is_text
 from .text import THOUSANDS_SPACES, contains, looks_like_number
 
 BOOLEANS = {"false": "0", "true": "1"}
 
 _MOST_CATEGORIES = 100_000
-_MOST_FRACTIONAL_CLASSES = 20
 _AMBIGUOUS_CELLS_PER_VOTE = 20
-_LEAST_UNMATCHED = 10  # Fewer cells may well all be of new categories.
-_TOTAL = re.compile(r"(grand |sub.?)?(totals?|sum(me|a|s)?|gesamt|average|mean|合计|总计|итого):?")
+_LEAST_UNMATCHED = 20  # Fewer cells, or all of one value, may well be of new categories.
 _MARK_NAMES = {".": "point", ",": "comma"}
-_LIKELY_GAPS = MISSING_MARKS - {"", "none"}  # 'None' is too often a real answer.
-_FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]*[1-9][0-9]*([eE][-+]?[0-9]+)?")
+LIKELY_GAPS = MISSING_MARKS - {"", "none"}  # 'None' is too often a real answer.
 _DATE_OR_TIME = re.compile(
     r"(\d{4}-\d\d-\d\d)?[T ]?(?:(\d\d:\d\d)(:\d\d)?(?:\.(\d+))?)? ?(Z|[-+]\d\d:?\d\d)?", re.ASCII
 )
@@ -185,6 +183,11 @@ class FeatureReader:
             raise cells.error(row, problem + self._advice)
 
 
+def as_matrix(X: pa.Table) -> Array:
+    """Return features as one array, for a model that has no column names."""
+    return np.stack([column.to_numpy() for column in X.columns]).T
+
+
 # Numbers.
 
 
@@ -297,7 +300,7 @@ def _parse_plain(text: pa.Array, decimal: str) -> pa.Array | None:
     return None
 
 
-# Categories and labels, whose cells are names and not quantities.
+# Categories, whose cells are names and not quantities.
 
 
 class NewCategories:
@@ -316,7 +319,7 @@ class NewCategories:
         codes, texts = cells.texts()
         for text in texts:
             if text not in self._categories:
-                first = self._firsts.setdefault(value := _value(text), text)
+                first = self._firsts.setdefault(value := value_of(text), text)
                 alike = self._firsts.setdefault("\0" + spelling(value), first)
                 is_alike = not self._is_named and look_alikes([alike, first])
                 self._categories[text] = alike if is_alike else first
@@ -332,17 +335,17 @@ class NewCategories:
         """Tell what was made of doubtful cells."""
         column = quoted(self._name)
         for text, category in self._categories.items():
-            if _value(text) != _value(category):
+            if value_of(text) != value_of(category):
                 warn(
                     f"in {column}, spellings such as {quoted(text)} and {quoted(category)} are one "
                     "category. To keep them apart, name the column in --categorical."
                 )
                 break
-        if gaps := [text for text in self._categories if text.lower() in _LIKELY_GAPS]:
+        if gaps := [text for text in self._categories if text.lower() in LIKELY_GAPS]:
             warn(f"in {column}, {listed(gaps)} is a category. To make it a gap, use --na.")
 
 
-class _Lookup:
+class Lookup:
     """Finds cells among a model's categories or classes, in whatever type or spelling."""
 
     def __init__(self, known: pa.Array) -> None:
@@ -353,7 +356,7 @@ class _Lookup:
         shortest = singles.astype(str).astype(float)
         self._may_be_single = fractions in (singles.tolist(), shortest.tolist())
         # Each later key overrules the earlier: an exact spelling comes before an equal value.
-        keys: list[_Key] = [_single_precision, _number, _value, _tidy, str]
+        keys: list[_Key] = [_single_precision, _number, value_of, _tidy, str]
         self._index = {key(text): k for key in keys for k, text in enumerate(texts)}
         self._index.pop(None, None)
         self._by_spelling = defaultdict(list)
@@ -362,7 +365,7 @@ class _Lookup:
 
     def find(self, text: str, stored: pa.DataType) -> int | None:
         """Return the position of a text, which came from a column of the ``stored`` type."""
-        keys: list[_Key] = [str, _value]
+        keys: list[_Key] = [str, value_of]
         if not (self._is_text and is_text(stored)):  # Between two texts, 007 is not 7.
             keys.append(_number)
             if self._may_be_single or stored == pa.float32():
@@ -384,9 +387,10 @@ class KnownCategories:
                 f"the model's categories of {quoted(name)}, such as {categories[0]!r}, cannot be "
                 "read from a file. Fit it with that column as text."
             )
-        self._known, self._lookup = known, _Lookup(known)
+        self._known, self._lookup = known, Lookup(known)
         self._new = NewCategories(name, is_named=False) if grows else None
         self._has_match, self._n_unseen, self._first_unseen = False, 0, ""
+        self._examples: set[str] = set()
 
     def read(self, cells: Cells) -> pa.Array:
         """Return the categories, with null for one that is missing or that the model lacks."""
@@ -401,19 +405,21 @@ class KnownCategories:
                 raise cells.error(0, problem) from error
         self._has_match |= found.count(None) < len(found)
         is_unseen = [
-            k is None and text != "" and text.lower() not in _LIKELY_GAPS
+            k is None and text != "" and text.lower() not in LIKELY_GAPS
             for text, k in zip(texts, found, strict=True)
         ]
         if any(is_unseen):
             rows = np.flatnonzero(np.array(is_unseen)[codes])
             self._n_unseen += len(rows)
+            if len(self._examples) < 2:
+                self._examples.update(itertools.compress(texts, is_unseen))
             self._first_unseen = self._first_unseen or str(cells.error(int(rows[0]), "{}"))
         return known
 
     def finish(self) -> None:
         """Count the cells of new categories, and refuse a column that has no others."""
         problem = f"{self._first_unseen} is not a category that the model knows"
-        if self._n_unseen >= _LEAST_UNMATCHED and not self._has_match:
+        if self._n_unseen >= _LEAST_UNMATCHED and len(self._examples) > 1 and not self._has_match:
             raise UserError(
                 f"{problem}, and nor is any other cell of that column. It knows "
                 f"{listed(self._known, 5)}. To predict without these cells, name them in --na."
@@ -426,141 +432,6 @@ class KnownCategories:
     def includes(self, text: str) -> bool:
         """Tell whether a text may be one of the categories."""
         return self._lookup.find(_tidy(text), pa.null()) is not None
-
-
-class LabelsAreTextError(UserError):
-    """Labels that were taken as numbers or booleans are followed by one that is not."""
-
-
-class LabelReader:
-    """Numbers the classes of a stream in order of appearance.
-
-    `classes` holds text unless numbers or booleans lose nothing: 7 is a number, and 007 is not.
-    Unless labels are ``verbatim``, equal values are one class, and doubtful ones are refused.
-    """
-
-    def __init__(self, *, as_text: bool, verbatim: bool, allow_missing: bool) -> None:
-        self.classes, self.counts = np.zeros(0), np.zeros(0, np.int64)
-        self._codes: dict[str, int] = {"": -1}  # Of every spelling, and of the values.
-        self._type: type | None = object if as_text or verbatim else None
-        self._verbatim, self._allow_missing = verbatim, allow_missing
-        self._n_missing, self._n_fractions, self._n_known = 0, 0, 0
-        self._lookup: _Lookup | None = None
-        self._takes_any_type = False
-
-    def start_from(self, model: Any, *, grows: bool) -> None:
-        """Begin with the classes of a fitted model. If it ``grows``, new ones need their type."""
-        self._takes_any_type = not grows
-        known = class_labels(model)
-        self.classes, self._lookup = np.array(model.classes_), _Lookup(known)
-        self.counts, self._n_known = np.zeros(len(known), np.int64), len(known)
-        self._codes |= {text: k for k, text in enumerate(known.cast(pa.string()).to_pylist())}
-        kinds: dict[str, type] = {"i": np.int64, "u": np.int64, "f": np.float64, "b": bool}
-        self._type = kinds.get(self.classes.dtype.kind, object)
-
-    def has_seen(self, text: str) -> bool:
-        """Tell whether a text is the label of an earlier batch."""
-        return self._codes.get(text, -1) >= 0
-
-    def read(self, cells: Cells) -> Array:
-        """Return the code of each row's class, or -1 if it has none."""
-        indices, texts = cells.texts()
-
-        def error(text: str, problem: str) -> UserError:
-            return cells.error(int(np.argmax((np.array(texts, object) == text)[indices])), problem)
-
-        if "" in texts and not self._allow_missing:
-            raise error(
-                "", "the label is missing. Use --missing marginalize to leave such rows out."
-            )
-        new = []
-        for text in (text for text in texts if text not in self._codes):
-            lookup = None if self._verbatim else self._lookup
-            if lookup and (known := lookup.find(text, cells.values.type)) is not None:
-                self._codes[text] = known
-                continue
-            if text.lower() in _LIKELY_GAPS and not self._verbatim:
-                raise error(
-                    text,
-                    f"{{}} may be a class or a missing label. For a class use --text-labels, and "
-                    f"to leave its rows out, --na {quoted(text)} --missing marginalize.",
-                )
-            code = len(self.classes) + len(new)
-            self._codes[text] = self._codes.setdefault(
-                text if self._verbatim else _value(text), code
-            )
-            new += [text] * (self._codes[text] == code)
-        if new:
-            self._n_fractions += sum(_FRACTION.fullmatch(text) is not None for text in new)
-            n_rows = self.counts.sum() + len(indices)
-            if self._n_fractions > max(_MOST_FRACTIONAL_CLASSES, n_rows / 100):
-                raise cells.error(0, f"these are measurements, not labels: {listed(new, 3)}.")
-            self._type = self._type or _label_type(new, cells)
-            values = [_as_type(text, self._type) for text in new]
-            misfits = [text for text in new if not _is_of_type(text, self._type)]
-            if misfits and self._lookup and not self._takes_any_type:
-                raise error(
-                    misfits[0], f"{{}} is unlike the model's classes, {listed(self.classes, 3)}."
-                )
-            if misfits and not self._lookup:
-                problem = "{} is unlike the labels before it. Use --text-labels."
-                raise LabelsAreTextError(error(misfits[0], problem))
-            dtype = object if misfits or self.classes.dtype.hasobject else self._type
-            self.classes = np.append(self.classes.astype(dtype), np.array(values, dtype))
-
-        codes = np.array([self._codes[text] for text in texts])[indices]
-        counts = np.bincount(codes + 1, minlength=len(self.classes) + 1)
-        self._n_missing += counts[0]
-        self.counts = counts[1:] + np.pad(self.counts, (0, len(new)))
-        return codes
-
-    def refuse_mistakes(self) -> None:
-        """Refuse new classes that look like other spellings of one, or like a row of totals."""
-        pairs = zip(self.classes[self._n_known :], self.counts[self._n_known :], strict=True)
-        counts = {text: count for text, count in pairs if isinstance(text, str)}
-        if self._verbatim:
-            return
-        if groups := look_alikes(counts):
-            raise UserError(
-                f"the labels {listed(groups[0])} look alike. Spell each class in one way, or use "
-                "--text-labels if they are different classes."
-            )
-        for text, count in counts.items():
-            if count == 1 and _TOTAL.fullmatch(text.lower()):
-                raise UserError(
-                    f"one row has the label {quoted(text)}. If it sums up the others, leave it out "
-                    f"with --na {quoted(text)} --missing marginalize. If not, use --text-labels."
-                )
-
-    def finish(self) -> None:
-        """Count the rows with no label, and point out classes of one row."""
-        if self._n_missing:
-            warn(f"left out {counted(self._n_missing, 'row')} with no label.")
-        if len(lone := self.classes[self.counts == 1]) and not self._n_known:
-            warn(f"{counted(len(lone), 'class')} with only one row: {listed(lone, 5)}.")
-
-
-def _label_type(texts: list[str], cells: Cells) -> type:
-    """Choose the labels' type from the first of them, and from their stored type if any."""
-    stored, candidate = cells.values.type, object
-    if cells.table.is_delimited or pa.types.is_integer(stored):
-        candidate = np.int64
-    elif pa.types.is_floating(stored):
-        candidate = np.float64
-    elif pa.types.is_boolean(stored):
-        candidate = bool
-    return candidate if all(_is_of_type(text, candidate) for text in texts) else object
-
-
-def _is_of_type(text: str, label_type: type) -> bool:
-    return label_type is object or not isinstance(_as_type(text, label_type), str)
-
-
-def _as_type(text: str, label_type: type) -> Any:
-    """Return a label in the type of the others, or as text if that would lose anything."""
-    if label_type is bool:
-        return {"false": False, "true": True}.get(text, text)
-    return int(text) if label_type is not object and is_plain_integer(text) else text
 
 
 # Keys, under which different spellings of one value are equal.
@@ -587,7 +458,7 @@ def _single_precision(text: str) -> bytes | None:
     return np.float32(number).tobytes() if number and number % 1 > 0 else None
 
 
-def _value(text: str) -> str:
+def value_of(text: str) -> str:
     """Spell alike any spaces, 1 and 1.0, and equal ISO dates and times, a date being midnight."""
     text = re.sub(r"^(-?\d+)\.0+$", r"\1", " ".join(text.split()))
     match = _DATE_OR_TIME.fullmatch(text)

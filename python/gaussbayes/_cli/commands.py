@@ -6,69 +6,56 @@ import itertools
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from .._batches import Batch, counting_from, fit_batches
+from .._batches import counting_from, fit_batches
 from .._engine.rows import BadRowError
 from .._scoring import load_model, model_of
 from ..arrow import Output, class_labels
-from .columns import Feature, FeatureReader
-from .console import UserError, check_output, numbered, quoted
-from .features import (
-    FilesForModel,
-    LabelledFiles,
-    TrainingFiles,
-    as_matrix,
-    expected_names,
-    features_of,
-    match_features,
-)
-from .models import result_options, save_fitted, starting_model, with_policy, with_schema
+from .columns import as_matrix
+from .console import UserError, check_inputs, check_output, numbered, quoted
+from .features import NewFeatures, SavedFeatures
+from .labels import CodedRows, LabelledFiles
+from .models import MIXED, result_options, save_fitted, starting_model
 from .reports import Evaluation
-from .tables import TableFile, check_inputs, open_table
+from .tables import TableFile, open_table
 from .writing import write_table
 
 
 def fit(arguments: Namespace) -> None:
     """Fit a model, or go on from one, in one pass over the files, and save it."""
-    model = starting_model(arguments)
-    files: LabelledFiles
-    is_mixed = hasattr(model, "kinds")
-    if arguments.update:
-        takes_gaps = with_policy(model, arguments.missing)[1]
-        files = FilesForModel(arguments, model, takes_gaps=takes_gaps, grows=True)
-    else:
-        files = TrainingFiles(arguments, [arguments.model])
+    model, resume = starting_model(arguments), bool(arguments.update)
+    wanted = (
+        SavedFeatures(arguments, model) if resume else NewFeatures(arguments, [arguments.model])
+    )
+    files = LabelledFiles(arguments, wanted)
 
-    def learn(batches: Iterator[Batch]) -> None:
-        if is_mixed and not arguments.update:
-            model.set_params(kinds=[feature.kind for feature in files.features])
-        if not files.is_named:
-            batches = (Batch(as_matrix(batch.X), batch.y) for batch in batches)
-        fit_batches(model, batches, sample=True, resume=bool(arguments.update))
+    def learn(batches: Iterator[CodedRows]) -> None:
+        if arguments.model == MIXED:
+            model.set_params(kinds=[feature.kind for feature in wanted.features])
+        is_named = wanted.is_named
+        rows = ((X if is_named else as_matrix(X), files.labels.classes[k]) for X, k in batches)
+        fit_batches(model, rows, sample=True, resume=resume)
 
     files.feed(learn)
-    names = [feature.name for feature in files.features]
-    shown = names if files.is_named else numbered(len(names))
+    names = [feature.name for feature in wanted.features]
+    shown = names if wanted.is_named else numbered(len(names))
     save_fitted(model, arguments, int(files.labels.counts.sum()), "row", shown)
 
 
 def evaluate(arguments: Namespace) -> None:
     """Report how well a model classifies the labelled rows of the files."""
     _spare_arrow_from_pandas()
-    model, takes_gaps = with_policy(load_model(arguments.model), arguments.missing)
-    files = FilesForModel(arguments, model, takes_gaps=takes_gaps, grows=False)
-    scorer, evaluation = _taking(model, files.features), Evaluation()
+    wanted = SavedFeatures(arguments, load_model(arguments.model))
+    files, evaluation = LabelledFiles(arguments, wanted), Evaluation()
 
-    def score(batches: Iterator[Batch]) -> None:
-        for batch in batches:
+    def score(batches: Iterator[CodedRows]) -> None:
+        for X, codes in batches:
             with counting_from(evaluation.n_rows):
-                evaluation.add(scorer, batch.X, files.codes, files.labels.classes)
+                evaluation.add(wanted.model, X, codes, files.labels.classes)
 
     files.feed(score)
     evaluation.show(arguments.json, "row")
@@ -83,52 +70,40 @@ def predict(arguments: Namespace) -> int:
         raise UserError("--keep needs a CSV or Parquet output, not .npy.")
     check_inputs(arguments.files)
     _spare_arrow_from_pandas()
-    model, takes_gaps = with_policy(load_model(arguments.model), arguments.missing)
-    features, n_rows = features_of(model), 0
+    wanted, n_rows = SavedFeatures(arguments, load_model(arguments.model)), 0
     # A model with a policy for gaps finds bad cells as it scores.
-    check = "missing" not in model_of(model).arguments
+    check = "missing" not in model_of(wanted.model).arguments
     show_progress = path is not None or not sys.stdout.isatty()
 
     def tables() -> Generator[tuple[TableFile, list[str]], None, None]:
-        expected = [*expected_names(model, arguments), *arguments.keep]
         for file in arguments.files:
-            with open_table(file, arguments, expected) as table:
+            with open_table(file, arguments, [*wanted.expected, *arguments.keep]) as table:
                 yield table, list(dict.fromkeys(table.find(arguments.keep)))
 
-    def scored(table: TableFile, kept: list[str]) -> Iterator[pa.RecordBatch]:
+    def scored() -> Generator[pa.RecordBatch, None, None]:
         nonlocal n_rows
-        if table.n_rows == 0:  # Without rows, lists have no length to match.
-            return
-        sources = match_features(table, model, features, kept)
-        reader = FeatureReader(table, features, sources, allow_missing=takes_gaps)
-        with closing(table.batches([*sources, *kept], show_progress=show_progress)) as batches:
-            for batch in batches:
+        for table, kept in itertools.chain([(first, names)], others):
+            if table.n_rows == 0:  # Without rows, lists have no length to match.
+                continue
+            reader = wanted.reader(table, kept)
+            for batch in table.batches([*reader.sources, *kept], show_progress=show_progress):
                 copied = [_kept(table, batch, *pair) for pair in zip(kept, fields, strict=True)]
                 try:
                     yield from output.batches(reader.read(batch, check=check), copied)
                 except BadRowError as error:
                     raise reader.explain(batch, error) from error
                 n_rows += len(batch)
+        wanted.finish()
 
-    def rows() -> Generator[pa.RecordBatch, None, None]:
-        for table, kept in itertools.chain([(first, names)], opened):
-            yield from scored(table, kept)
-        for categories in filter(None, (feature.categories for feature in features)):
-            categories.finish()
-
-    with closing(tables()) as opened, closing(rows()) as batches:
-        first, names = next(opened)
+    with closing(tables()) as others, closing(scored()) as batches:
+        first, names = next(others)
         _spare_data(path, first)
         fields = [pa.field(name, first.types[first.origin(name)]) for name in names]
-        output = Output(_taking(model, features), fields, "--keep", **result_options(arguments))
-        write_table(path, output.schema, batches, class_labels(model), not arguments.no_escape)
+        output = Output(wanted.model, fields, "--keep", **result_options(arguments))
+        write_table(
+            path, output.schema, batches, class_labels(wanted.model), not arguments.no_escape
+        )
     return n_rows
-
-
-def _taking(model: Any, features: Sequence[Feature]) -> Any:
-    """Return the model that knows its features by the names that a `FeatureReader` gives them."""
-    names = np.array([feature.name for feature in features], object)
-    return with_schema(model, feature_names=names, column_labels=None)
 
 
 def _kept(table: TableFile, batch: pa.RecordBatch, name: str, field: pa.Field) -> pa.Array:
@@ -151,10 +126,8 @@ def _spare_data(path: str | None, table: TableFile) -> None:
     with suppress(UserError), open_table(path, table.options, table.header) as old:
         if set(old.header) == set(table.header):
             # With --no-header, the names of an earlier output are its first row.
-            first_row = [
-                str(column[0]) for column in old.first_rows(old.header).columns if len(column)
-            ]
-            is_data = "prediction" not in (*old.header, *first_row)
+            first = old.first_rows(old.header).columns
+            is_data = "prediction" not in (*old.header, *(str(c[0]) for c in first if len(c)))
     if is_data:
         raise UserError(f"{path} holds data like the input. Delete it, or choose another output.")
 

@@ -9,7 +9,8 @@ from __future__ import annotations
 import copy
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,14 @@ import pyarrow as pa
 
 from .._batches import Batch, Learner
 from .._search.folds import turns_in_class
-from .._support import Array
-from .columns import Feature
-from .console import UserError, counted, print_table
-from .features import TrainingFiles, as_matrix
+from .._support import Array, groups
+from .columns import Feature, as_matrix
+from .console import UserError, counted, is_pipe, print_table
+from .features import NewFeatures
+from .labels import CodedRows, LabelledFiles
 from .models import MIXED, MODELS, STRUCTURES, new_model, settings_for
 from .reports import Evaluation, check_figure, save_figure
-from .tables import ByteSource, is_pipe
+from .tables import ByteSource
 
 _DEFAULT_FOLDS = 5
 _PLOTTED_ROWS = 5000
@@ -34,58 +36,54 @@ def compare(arguments: Namespace) -> None:
     if arguments.plot:
         check_figure(arguments.plot, inputs=arguments.files)
     n_folds = arguments.folds or _DEFAULT_FOLDS
-    with ExitStack() as resources:
-        pipes = filter(is_pipe, dict.fromkeys(arguments.files))
-        copies = {path: ByteSource(path, resources).on_disk() for path in pipes}
-        files = TrainingFiles(arguments, arguments.model or MODELS, copies)
+    wanted = NewFeatures(arguments, arguments.model or MODELS)
+    plotted, random = [], np.random.default_rng(0)
 
-        def learn(batches: Iterator[Batch]) -> _Contest:
-            contest = _Contest(arguments, files.features, n_folds)
-            for fold, X, codes in _dealt(batches, files, n_folds):
-                contest.learn(fold, Batch(X, files.labels.classes[codes]))
-            return contest
+    def dealt(batches: Iterator[CodedRows]) -> Iterator[tuple[int, pa.Table, Array]]:
+        """Deal each class's rows to the folds in turn, so that the folds are stratified."""
+        for X, codes in batches:
+            before = files.labels.counts - np.bincount(codes, minlength=len(files.labels.counts))
+            for fold, rows in groups(turns_in_class(codes, before) % n_folds):
+                yield fold, X.take(rows), codes[rows]
 
-        contest, counts = files.feed(learn), files.labels.counts
-        if counts.max() < 2:
-            raise UserError("cross-validation needs a class with at least two rows.")
+    def learn(batches: Iterator[CodedRows]) -> _Contest:
+        contest = _Contest(arguments, wanted.features, n_folds)
+        for fold, X, codes in dealt(batches):
+            contest.learn(fold, Batch(X, files.labels.classes[codes]))
+        return contest
+
+    def score(batches: Iterator[CodedRows]) -> None:
         models = [contest.without(fold) for fold in range(n_folds)]
-        scores = {name: Evaluation() for name in contest.estimators}
-        plotted, random = [], np.random.default_rng(0)
-        again = resources.enter_context(closing(files.batches()))
-        for fold, X, codes in _dealt(again, files, n_folds):
+        for fold, X, codes in dealt(batches):
             numbers, classes = X.select(contest.numbers), files.labels.classes
-            matrix = as_matrix(numbers) if contest.numbers else None
+            matrix = as_matrix(numbers) if contest.numbers else np.empty(0)
             for name, model in models[fold].items():
                 scores[name].add(model, X if name == MIXED else matrix, codes, classes)
             if arguments.plot:
                 is_drawn = random.random(len(codes)) * counts.sum() < _PLOTTED_ROWS
-                plotted.append(Batch(numbers.filter(is_drawn), classes[codes[is_drawn]]))
+                is_drawn &= ~np.isnan(matrix).any(axis=1)
+                plotted.append((matrix[is_drawn], classes[codes[is_drawn]]))
+
+    with ExitStack() as resources:
+        pipes = filter(is_pipe, dict.fromkeys(arguments.files))
+        copies = {path: ByteSource(path, resources).on_disk() for path in pipes}
+        files = LabelledFiles(arguments, wanted, copies)
+        contest, counts = files.feed(learn), files.labels.counts
+        if counts.max() < 2:
+            raise UserError("cross-validation needs a class with at least two rows.")
+        scores = {name: Evaluation() for name in contest.estimators}
+        files.feed(score)
 
     size = f"{counted(counts.sum(), 'row')}, {counted(len(counts), 'class')}"
     print(f"{n_folds}-fold cross-validation on {size}\n")
     table = [["model", "features", "accuracy", "log loss"]]
-    for name, score in scores.items():
+    for name, found in scores.items():
         width = len(contest.columns(name))
-        table.append([name, str(width), f"{score.accuracy:.4f}", f"{score.log_loss:.4f}"])
+        table.append([name, str(width), f"{found.accuracy:.4f}", f"{found.log_loss:.4f}"])
     print_table(table)
     if arguments.plot:
-        X = pa.concat_tables([each.X for each in plotted], promote_options="permissive")
-        y = np.concatenate([each.y for each in plotted])
-        is_complete = ~np.isnan(as_matrix(X)).any(axis=1)
-        save_figure(arguments.plot, X.filter(is_complete), y[is_complete])
-
-
-def _dealt(
-    batches: Iterator[Batch], files: TrainingFiles, n_folds: int
-) -> Iterator[tuple[int, pa.Table, Array]]:
-    """Deal each class's rows to the folds in turn, to stratify them. Labels come as codes."""
-    for batch in batches:
-        codes, counts = files.codes, files.labels.counts
-        before = counts - np.bincount(codes, minlength=len(counts))
-        folds = turns_in_class(codes, before) % n_folds
-        for fold in range(n_folds):
-            if len(rows := np.flatnonzero(folds == fold)):
-                yield fold, batch.X.take(rows), codes[rows]
+        X, y = map(np.concatenate, zip(*plotted, strict=True))
+        save_figure(arguments.plot, pa.table(list(X.T), names=contest.numbers), y)
 
 
 class _Contest:
@@ -105,11 +103,13 @@ class _Contest:
         if arguments.plot and len(self.numbers) < 2:
             raise UserError("--plot needs at least two columns of numbers.")
 
-        # The statistics of a full model serve every structure.
-        has_full = "full" in settings and self.estimators["full"]._can_stream()
+        # Without gaps, the statistics of a full model serve every structure.
+        full = self.estimators.get("full")
+        has_full = full is not None and full._can_stream() and full.missing == "raise"
         self._sources = {name: "full" if has_full and name != MIXED else name for name in settings}
+        new_learner = partial(Learner, sample=True, share=1 / (n_folds - 1))
         self._learners = {
-            name: [Learner(self.estimators[name], sample=True, seed=k) for k in range(n_folds)]
+            name: [new_learner(self.estimators[name], seed=k) for k in range(n_folds)]
             for name in dict.fromkeys(self._sources.values())
         }
 

@@ -156,7 +156,20 @@ def find_columns(
     return [found[name] for name in wanted]
 
 
-# Outputs.
+# Inputs and outputs.
+
+
+def is_pipe(path: str) -> bool:
+    """Tell whether an input can be read only once."""
+    return path == "-" or not (os.path.isfile(path) or os.path.isdir(path))
+
+
+def check_inputs(paths: Sequence[str]) -> None:
+    """Refuse now an input that is not there, and not after those before it have been read."""
+    if paths.count("-") > 1:
+        raise UserError("standard input (-) can be read only once.")
+    for path in set(paths) - {"-"}:
+        os.stat(path)
 
 
 def check_output(path: str, inputs: Iterable[str]) -> None:

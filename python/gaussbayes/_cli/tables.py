@@ -17,7 +17,6 @@ import sys
 import tempfile
 import zlib
 from argparse import Namespace
-from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -44,7 +43,7 @@ from .console import (
     quoted,
     with_progress,
 )
-from .text import DelimitedText, Place
+from .text import DelimitedText, Place, refuse_other_formats
 
 _BATCH_BYTES = 16 << 20
 _MOST_BATCH_ROWS = 1 << 17
@@ -58,23 +57,6 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9]1AY&SY": bz2.open,
     rb"\xfd7zXZ\x00": lzma.open,
-}
-_OTHER_FORMATS = {
-    rb"PK\x03\x04": "a zip archive, such as an .xlsx workbook or an .npz file",
-    rb"\xd0\xcf\x11\xe0": "an .xls workbook",
-    rb"\x28\xb5\x2f\xfd": "compressed with Zstandard",
-    rb"\x89HDF|CDF[\1\2]": "an HDF5 or NetCDF file",
-    rb"II[*+]\0|MM\0[*+]": "a TIFF, which has to be a file on disk, without tables beside it",
-    rb"SQLite format 3": "an SQLite database",
-    rb"MATLAB \d\.\d MAT": "a MATLAB file",
-    rb"(RDX\d\n)?X\n\0": "an R data file",
-    rb"\$FL[23]@|<stata_dta>|HEADER RECORD\*|\0{12}\xc2\xea": "an SPSS, Stata or SAS file",
-    rb"\x80[\2-\5]": "a pickle",
-    rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:': "JSON",
-    rb"(?i)\s*<(\?xml|!doctype|html)\b": "XML or HTML",
-    rb"%%MatrixMarket": "a Matrix Market file",
-    rb"(?i)\s*(%.*\n\s*)*@relation\s": "an ARFF file",
-    rb"(#.*\n)*([-+.\d]+( +\d+:\S+)? *\r?\n){,99}[-+.\d]+(,\d+)*( +\w+:[-+.\deE]+){2}": "LIBSVM",
 }
 
 _Batches = Iterator[tuple[pa.RecordBatch, Place]]
@@ -101,19 +83,6 @@ def open_table(
             yield _FeatherFile(source, options)
         else:
             yield _TextFile(source, options, expected)
-
-
-def is_pipe(path: str) -> bool:
-    """Tell whether an input can be read only once."""
-    return path == "-" or not (os.path.isfile(path) or os.path.isdir(path))
-
-
-def check_inputs(paths: Sequence[str]) -> None:
-    """Refuse now an input that is not there, and not after those before it have been read."""
-    if paths.count("-") > 1:
-        raise UserError("standard input (-) can be read only once.")
-    for path in set(paths) - {"-"}:
-        os.stat(path)
 
 
 class ByteSource:
@@ -342,14 +311,7 @@ class _TextFile(TableFile):
     is_delimited = True
 
     def __init__(self, source: ByteSource, options: Namespace, expected: Collection[str]) -> None:
-        head = source.head.removeprefix(BOM_UTF8)
-        # Having named a header line or a delimiter, the user has found a table in the text.
-        if not (options.header_line or options.delimiter) or b"\0" in head:
-            for signature, description in _OTHER_FORMATS.items():
-                if re.match(signature, head):
-                    raise UserError(
-                        f"{source.name} is {description}. Give CSV, Parquet, Feather or .npy."
-                    )
+        refuse_other_formats(source.head, source.name, options)
         self._source = source
         self._text = text = DelimitedText(source.read, source.name, options, expected)
         schema = pa.schema([(name, pa.string()) for name in text.header])

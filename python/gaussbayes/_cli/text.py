@@ -50,10 +50,35 @@ _ENCODING_ADVICE = (
     "Name the file's encoding with --encoding, such as cp1252 (Western Windows), cp1250 (Central "
     "European), cp1251 (Cyrillic), gbk, shift_jis or utf-16-le."
 )
+_OTHER_FORMATS = {
+    rb"PK\x03\x04": "a zip archive, such as an .xlsx workbook or an .npz file",
+    rb"\xd0\xcf\x11\xe0": "an .xls workbook",
+    rb"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+    rb"\x89HDF|CDF[\1\2]": "an HDF5 or NetCDF file",
+    rb"II[*+]\0|MM\0[*+]": "a TIFF, which has to be a file on disk, without tables beside it",
+    rb"SQLite format 3": "an SQLite database",
+    rb"MATLAB \d\.\d MAT": "a MATLAB file",
+    rb"(RDX\d\n)?X\n\0": "an R data file",
+    rb"\$FL[23]@|<stata_dta>|HEADER RECORD\*|\0{12}\xc2\xea": "an SPSS, Stata or SAS file",
+    rb"\x80[\2-\5]": "a pickle",
+    rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:': "JSON",
+    rb"(?i)\s*<(\?xml|!doctype|html)\b": "XML or HTML",
+    rb"%%MatrixMarket": "a Matrix Market file",
+    rb"(?i)\s*(%.*\n\s*)*@relation\s": "an ARFF file",
+    rb"(#.*\n)*([-+.\d]+( +\d+:\S+)? *\r?\n){,99}[-+.\d]+(,\d+)*( +\w+:[-+.\deE]+){2}": "LIBSVM",
+}
 _NUMBER_LIKE = re.compile(
     rf"[-+\u2212(]?[$€£¥]?[-\u2212]?[.,]?\d(?:[\d.,]|{THOUSANDS_SPACES}\d{{3}})*"
     r"(?:[eE][-+]?\d+)?[-)]?(?:\s?[%$€£¥]|\s[^\W\d]{1,3})?"
 )
+
+
+def refuse_other_formats(head: bytes, name: str, options: Namespace) -> None:
+    """Name a file that starts as no table does, unless the user has found one in its text."""
+    if not (options.header_line or options.delimiter) or b"\0" in head:
+        for signature, description in _OTHER_FORMATS.items():
+            if re.match(signature, head.removeprefix(codecs.BOM_UTF8)):
+                raise UserError(f"{name} is {description}. Give CSV, Parquet, Feather or .npy.")
 
 
 def looks_like_number(text: str) -> bool:
