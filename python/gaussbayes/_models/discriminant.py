@@ -2,13 +2,14 @@
 
 scikit-learn decomposes the rows themselves. The core's covariance is far quicker to get, but has
 squared their condition number. So it serves where its smallest directions are clear of rounding
-and of ``tol``. What is unusual is left to scikit-learn, which only such a fit imports.
+and of ``tol``. What is unusual is left to scikit-learn.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -83,8 +84,11 @@ def _ledoit_wolf(backend: Backend, sample: Sample, moments: Moments, covariances
     return covariances
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class DiscriminantModel(TwinModel):
     """What the two share. Neither takes weights or batches."""
+
+    original: Any = None  # scikit-learn's class, which the estimator hands to `fit`.
 
     def _class_covariances(self, sample: Sample) -> tuple[Moments, Floats]:
         """Return the classes' statistics, and their covariances (K, d, d) after ``shrinkage``."""
@@ -105,9 +109,7 @@ class DiscriminantModel(TwinModel):
 
         Without those, its rounding would give a constant feature some variance.
         """
-        from sklearn import discriminant_analysis
-
-        original = getattr(discriminant_analysis, self.estimator)()
+        original = self.original()
         original.set_params(**{name: self.arguments[name] for name in original.get_params()})
         if origins is None or original.covariance_estimator is not None:
             rows = as_dense(sample.X, np.float32 if sample.X.dtype == np.float32 else np.float64)

@@ -98,10 +98,12 @@ class TwinModel(Model):
     # Learning.
 
     @classmethod
-    def fit(cls, arguments: Mapping[str, Any], X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(
+        cls, arguments: Mapping[str, Any], X: Any, y: Any, sample_weight: Any = None, **fields: Any
+    ) -> Self:
         model, sample = cls.blank(arguments, X, y, sample_weight)
         with naming_columns(model.schema.feature_names):
-            return model.fitted(sample).checked()
+            return model._sharing(**fields).fitted(sample).checked()
 
     @classmethod
     def blank(cls, *arguments: Any, **options: Any) -> tuple[Self, Sample]:
@@ -338,7 +340,7 @@ class NaiveModel(TwinModel):
     def _summarise(self, sample: Sample, classes: Array) -> NaiveStatistics:
         moments, unweighted = Moments.of(self.backend, sample, "diagonal"), None
         if sample.weights is not None:
-            each_once = sample._replace(weights=1.0 * (sample.weights > 0))
+            each_once = sample._replace(weights=np.sign(sample.weights))
             unweighted = _together(Moments.of(self.backend, each_once, "diagonal"))
         dtype = "float32" if sample.X.dtype.char in "fe" else "float64"
         return NaiveStatistics(moments, unweighted, dtype)
@@ -380,8 +382,8 @@ class NaiveModel(TwinModel):
         return NaiveStatistics(moments, unweighted, "float32" if is_single else "float64")
 
     @classmethod
-    def fit(cls, *arguments: Any) -> Self:
-        return super().fit(*arguments)._told()
+    def fit(cls, *arguments: Any, **fields: Any) -> Self:
+        return super().fit(*arguments, **fields)._told()
 
     def _told(self) -> Self:
         """Warn of columns that have no variance in a class but ``epsilon_``."""

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import discriminant_analysis
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -169,10 +170,6 @@ class Twin(Classifier):
             state["_held"] = DeepSnapshot(state, names, watched), model
         return self
 
-    def _fit_rows(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._validate_params()
-        return self._commit(self._family.fit(self._arguments(), X, y, sample_weight))
-
     def __getstate__(self) -> dict[str, Any]:
         with turn_of(self):
             if self.__sklearn_is_fitted__():
@@ -189,7 +186,8 @@ class NaiveTwin(Twin):
     class_count_ = Attribute()
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        return self._fit_rows(X, y, sample_weight)
+        self._validate_params()
+        return self._commit(self._family.fit(self._arguments(), X, y, sample_weight))
 
     def partial_fit(
         self,
@@ -229,4 +227,6 @@ class DiscriminantTwin(Twin):
     scalings_ = Attribute()
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        return self._fit_rows(X, y)
+        self._validate_params()
+        original = getattr(discriminant_analysis, self._family.estimator)
+        return self._commit(self._family.fit(self._arguments(), X, y, original=original))
