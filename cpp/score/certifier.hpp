@@ -1,5 +1,5 @@
 // Tells, from a bound on the error of float32 scores, which rows' answers are beyond doubt.
-// docs/mathematics.md proves the tests.
+// docs/internals/screens.md proves the tests.
 #pragma once
 
 #include "epilogue.hpp"

@@ -1,4 +1,4 @@
-// A float32 copy of some Gaussians, with bounds on its errors. docs/mathematics.md proves them.
+// A float32 copy of some Gaussians, with error bounds that docs/internals/pruning.md proves.
 #pragma once
 
 #include <atomic>

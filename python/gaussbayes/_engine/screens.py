@@ -1,7 +1,7 @@
 """Screens: quicker twins of a float64 plan, with a proved bound on how far their scores are off.
 
 The back end answers a row from a screen only if no error within the bound could change its label,
-or move a probability by 1e-3. docs/mathematics.md has the proofs, in the same letters.
+or move a probability by 1e-3. docs/internals/screens.md has the proofs, in the same letters.
 """
 
 from __future__ import annotations
