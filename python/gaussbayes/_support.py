@@ -23,7 +23,7 @@ from typing import Any, BinaryIO, Generic, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 _T = TypeVar("_T")
