@@ -1,7 +1,8 @@
 """Print a Markdown table of accuracy against training size, for each structure and regularisation.
 
 The three classes have 20 correlated features, and covariances that are alike but not equal. So only
-the full model is right in the limit, and the simpler ones win while rows are few.
+the full model is right in the limit, and the simpler ones win while rows are few. The default moves
+from one to the other.
 """
 
 import warnings
@@ -18,11 +19,9 @@ MODELS = [
     {"shared_cov": True, "diagonal": True},
     {"diagonal": True},
     {"shared_cov": True},
-    {"shared_cov": True, "shrinkage": "oas"},
-    {},
-    {"shrinkage": "oas"},
+    {"pooling": 0},  # The textbook's QDA.
     {"pooling": 0.5},
-    {"pooling": 0.5, "shrinkage": 0.1},
+    {},
 ]
 
 rng = np.random.default_rng(0)
@@ -56,7 +55,7 @@ for arguments, scores in zip(MODELS, accuracy, strict=True):
         f"**{100 * score:.1f}**" if best else f"{100 * score:.1f}"
         for score, best in zip(scores, is_best, strict=True)
     ]
-    print(f"| {f'`{name}`' if name else 'none (QDA)'} | {count} |", " | ".join(cells), "|")
+    print(f"| {f'`{name}`' if name else 'The default'} | {count} |", " | ".join(cells), "|")
 print(
     f"\nTest accuracy in percent by rows a class, the mean of {REPEATS} training sets. "
     f"The true parameters score {100 * truth.score(X_test, y_test):.1f}."

@@ -49,9 +49,8 @@ def test_raster(run):
     surveyed = (script["training"] > 0) & ~is_gap
     X, y = raster[:, surveyed].T, script["truth"][surveyed]
     row, labels, confidence = raster[:, 0, :500].T, labels[0, :500], confidence[0, :500]
-    scores = [
-        np.log(np.mean(y == k))
-        + multivariate_normal(X[y == k].mean(axis=0), np.cov(X[y == k].T, bias=True)).logpdf(row)
+    scores = [  # A scene's classes have equal priors.
+        multivariate_normal(X[y == k].mean(axis=0), np.cov(X[y == k].T, bias=True)).logpdf(row)
         for k in range(1, 5)
     ]
     np.testing.assert_array_equal(labels, 1 + np.argmax(scores, axis=0))
@@ -60,10 +59,10 @@ def test_raster(run):
 
 def test_embeddings(run, capsys):
     script = run("embeddings")
-    printed = dict(re.findall(r"^([a-z, ]+?):? +([\d.% ]+)$", capsys.readouterr().out, re.M))
+    printed = dict(re.findall(r"^([a-z, -]+?):? +([\d.% ]+)$", capsys.readouterr().out, re.M))
     shares = {name: list(map(float, row.replace("%", "").split())) for name, row in printed.items()}
     assert shares["known topics right"][0] > 99
-    assert shares["uncalibrated"][0] > 10
+    assert shares["chi-square"][0] > 10
     known, unknown = shares["calibrated, relative"]
     assert 0.4 < known < 2  # 1% was asked for.
     assert unknown > 90
@@ -82,11 +81,10 @@ def test_parquet_dataset(run):
 
 
 def test_grid_search(run):
-    with pytest.warns(UserWarning, match="is constant in class"):  # Of the default model.
-        script = run("grid_search")
+    script = run("grid_search")
     search, test = script["search"], (script["X_test"], script["y_test"])
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()
-    assert search.score(*test) > max(0.97, script["plain"].score(*test) + 0.02)
+    assert search.score(*test) > script["plain"].score(*test) > 0.97
 
 
 def test_bias_variance(run, capsys):
@@ -98,9 +96,11 @@ def test_bias_variance(run, capsys):
     def accuracy(**arguments):
         return script["accuracy"][script["MODELS"].index(arguments)]
 
-    naive, shared, full = accuracy(diagonal=True), accuracy(shared_cov=True), accuracy()
+    naive, shared, full = accuracy(diagonal=True), accuracy(shared_cov=True), accuracy(pooling=0)
     few, best = script["SIZES"].index(25), script["truth"].score(script["X_test"], script["y_test"])
-    assert full[few] + 0.05 < min(naive[few], shared[few], accuracy(shrinkage="oas")[few])
+    assert full[few] + 0.05 < min(naive[few], shared[few])
+    assert accuracy()[few] == pytest.approx(shared[few], abs=0.01)
+    assert accuracy()[-1] == full[-1]
     assert naive[-1] < shared[-1] < full[-1] == pytest.approx(best, abs=0.005)
 
 
