@@ -232,7 +232,7 @@ def atomic_write(path: str | os.PathLike[str], *, named: bool = False) -> Iterat
         with suppress(OSError):  # Not every file system has it.
             unnamed = os.open(os.path.dirname(target), os.O_TMPFILE | os.O_WRONLY, mode)
     try:
-        with open(draft, "xb", opener=lambda *how: unnamed or os.open(*how, mode)) as file:
+        with open(draft, "xb", opener=lambda at, how: unnamed or os.open(at, how, mode)) as file:
             if replaces and hasattr(os, "fchown"):
                 _copy_access(target, file.fileno())
             yield file

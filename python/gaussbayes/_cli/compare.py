@@ -37,7 +37,8 @@ def compare(arguments: Namespace) -> None:
         check_figure(arguments.plot, inputs=arguments.files)
     n_folds = arguments.folds or _DEFAULT_FOLDS
     wanted = NewFeatures(arguments, arguments.model or MODELS)
-    plotted, random = [], np.random.default_rng(0)
+    plotted: list[tuple[Array, ...]] = []
+    random = np.random.default_rng(0)
 
     def dealt(batches: Iterator[CodedRows]) -> Iterator[tuple[int, pa.Table, Array]]:
         """Deal each class's rows to the folds in turn, so that the folds are stratified."""

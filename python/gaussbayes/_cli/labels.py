@@ -118,7 +118,7 @@ class LabelReader:
 
     def has_small_classes(self, most: int) -> bool:
         """Tell whether there are more than so many classes, with under two rows each."""
-        return np.count_nonzero(self.counts) > max(most, self.counts.sum() / 2)
+        return bool(np.count_nonzero(self.counts) > max(most, self.counts.sum() / 2))
 
     def _refuse_identifiers(self, most: int) -> None:
         if self.has_small_classes(most):

@@ -99,9 +99,9 @@ class Evaluation:
             "log_loss": self.log_loss,
         }
         if unseen:
-            count = counted(sum(true[c] for c in unseen), noun)
+            rows = counted(sum(true[c] for c in unseen), noun)
             labels = listed(sorted(unseen, key=str))
-            warn(f"labels that the model has never seen count as mistakes, in {count}: {labels}.")
+            warn(f"labels that the model has never seen count as mistakes, in {rows}: {labels}.")
         if as_json:
             require_memory(10 * len(classes) ** 2, "The confusion matrix", "Leave out --json.")
             confusion = [[self._pairs[a, b] for b in classes] for a in classes]

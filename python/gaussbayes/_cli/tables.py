@@ -484,7 +484,7 @@ class NpyFile(TableFile):
 
         self.n_rows, width = shape[0], math.prod(shape[1:])
         self._row_bytes = width * dtype.itemsize
-        self._layout = dtype, "r", start, (self.n_rows, width), "F" if by_column else "C"
+        self._layout: Any = dtype, "r", start, (self.n_rows, width), "F" if by_column else "C"
         header = dtype.names or numbered(width)
         dtypes = [dtype[field] if dtype.names else dtype for field in header]
         types = {each: _arrow_type(each) for each in set(dtypes)}
