@@ -11,12 +11,19 @@ struct CpuidLeaf {
 };
 
 // Not from <cpuid.h>, whose macro __cpuid breaks the function of that name in MSVC's <intrin.h>.
-inline CpuidLeaf read_cpuid(unsigned number) {
+inline CpuidLeaf read_cpuid(unsigned number, unsigned part = 0) {
   CpuidLeaf leaf;
   __asm__("cpuid"
           : "=a"(leaf.eax), "=b"(leaf.ebx), "=c"(leaf.ecx), "=d"(leaf.edx)
-          : "a"(number), "c"(0));
+          : "a"(number), "c"(part));
   return leaf;
+}
+
+// Whether a CPU that runs vectors of this size has VNNI for them: AVX512-VNNI or AVX-VNNI.
+inline bool has_vnni(int vector_bytes) {
+  const CpuidLeaf features = read_cpuid(7);
+  if (vector_bytes == 64) return features.ecx >> 11 & 1;
+  return features.eax >= 1 && read_cpuid(7, 1).eax >> 4 & 1;
 }
 #endif
 

@@ -1,0 +1,98 @@
+// Sums of products of 8-bit and 16-bit integers. Each lane is a word that holds four or two.
+//
+// VNNI multiplies and adds in one instruction. It is chosen at run time and written in assembly, so
+// that it needs no module of its own. Each function also has a plain form, for any other CPU.
+#pragma once
+
+#include <atomic>
+
+#include "cpu.hpp"
+#include "simd.hpp"
+
+#if GB_VECTOR_BYTES == 64 && defined(__AVX512BW__)
+#define GB_INTEGERS "v"  // The registers that the instructions take.
+#define GB_VNNI ""       // The prefix that picks their encoding.
+#elif GB_VECTOR_BYTES == 32 && defined(__AVX2__)
+#define GB_INTEGERS "x"
+#if __has_include(<avxvnniintrin.h>)  // Older tools cannot assemble it.
+#define GB_VNNI "%{vex%} "
+#endif
+#endif
+
+namespace gaussbayes {
+
+using Word = std::uint32_t;  // Sums may wrap on their way.
+using Words = Vec<Word>;
+using Halves = Vec<std::uint16_t>;
+
+// Whether these products are instructions, and so quicker than those of floats.
+#if defined(GB_INTEGERS)
+constexpr bool kMultipliesIntegers = true;
+#else
+constexpr bool kMultipliesIntegers = false;
+#endif
+
+// Turned off to reach the other kernels on a CPU that has VNNI.
+inline std::atomic<bool> is_vnni_allowed{true};
+
+inline bool uses_vnni() {
+#if defined(GB_VNNI)
+  static const bool is_present = has_vnni(kVectorBytes);
+  return is_present && is_vnni_allowed.load(std::memory_order_relaxed);
+#else
+  return false;
+#endif
+}
+
+// Calls f with `vnni` as a compile-time constant.
+template <class F>
+GB_INLINE void with_vnni([[maybe_unused]] bool vnni, F&& f) {
+#if defined(GB_VNNI)
+  if (vnni) return f(std::true_type{});
+#endif
+  f(std::false_type{});
+}
+
+// Adds to each word of `sum` the two products of the signed halves of a and b.
+template <bool Vnni>
+GB_INLINE void add_half_products(Words& sum, Words a, Words b) {
+#if defined(GB_VNNI)
+  if constexpr (Vnni) {
+    asm(GB_VNNI "vpdpwssd %2, %1, %0" : "+" GB_INTEGERS(sum) : GB_INTEGERS(a), GB_INTEGERS(b));
+    return;
+  }
+#endif
+#if defined(GB_INTEGERS)
+  Words products;  // With intrinsics, GCC would regroup a kernel's sums and spill them.
+  asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+      : "+" GB_INTEGERS(sum), "=&" GB_INTEGERS(products)
+      : GB_INTEGERS(a), GB_INTEGERS(b));
+#else
+  const auto high = [](Words x) GB_LAMBDA { return Words(Vec<std::int32_t>(x) >> 16); };
+  sum += high(a << 16) * high(b << 16) + high(a) * high(b);
+#endif
+}
+
+// Adds the products of the unsigned bytes of a and the signed bytes of b: with VNNI four to each
+// word of `sum`, and otherwise two to each half. Those two have to fit a signed half together.
+template <bool Vnni>
+GB_INLINE void add_byte_products(Words& sum, Words a, Words b) {
+#if defined(GB_VNNI)
+  if constexpr (Vnni) {
+    asm(GB_VNNI "vpdpbusd %2, %1, %0" : "+" GB_INTEGERS(sum) : GB_INTEGERS(a), GB_INTEGERS(b));
+    return;
+  }
+#endif
+#if defined(GB_INTEGERS)
+  Words products;
+  asm("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
+      : "+" GB_INTEGERS(sum), "=&" GB_INTEGERS(products)
+      : GB_INTEGERS(a), GB_INTEGERS(b));
+#else
+  const auto high = [](Halves x) GB_LAMBDA { return Halves(Vec<std::int16_t>(x) >> 8); };
+  sum = Words(Halves(sum) + (Halves(a) & 0xff) * high(Halves(b) << 8) +
+              (Halves(a) >> 8) * high(Halves(b)));
+#endif
+}
+
+}  // namespace gaussbayes
