@@ -126,8 +126,6 @@ _TEMPERATURES = 2 ** np.arange(-4, 16.1, 0.25, dtype=np.float32)
 # The temperature is chosen on a histogram of the margins, whose bins are a tenth apart.
 _LEAST_MARGIN, _MOST_MARGIN, _BINS_A_NAT = 0.01, 1e6, 10
 _BINS_A_SIDE = math.ceil(math.asinh(_MOST_MARGIN / _LEAST_MARGIN) * _BINS_A_NAT)
-# Weights count as repetitions, but a large unit of weight must not pass for many rows.
-_MOST_MEAN_WEIGHT = 4.0
 # A difference of less than this share of one wrong row is always noise.
 _LEAST_NOISE = 0.1
 
@@ -193,11 +191,13 @@ class Record:
     margins: Floats = field(default_factory=lambda: np.empty((2, 0)))
     weights: Floats = field(default_factory=lambda: np.empty(0))
 
-    def with_rows(self, scores: Scores) -> Record:
-        """Return the record with these rows too."""
+    def with_rows(self, scores: Scores, forfeited: Array | None = None) -> Record:
+        """Return the record with these rows too. Those of ``forfeited`` classes count as wrong."""
         with np.errstate(all="ignore"):
             new = np.array(_margins(scores) if self.has_rivals else _log_densities(scores))
         new[np.isnan(new)] = 0
+        if forfeited is not None and self.has_rivals:
+            new[:, forfeited[scores.codes]] = -np.inf
         margins = np.hstack([self.margins, new])
         return Record(self.has_rivals, margins, np.concatenate([self.weights, scores.weights]))
 
@@ -226,7 +226,7 @@ class Record:
     @cached
     def amount(self) -> float:
         """How many rows the weights stand for."""
-        return float(len(self.weights) * min(max(self.weights.mean(), 1), _MOST_MEAN_WEIGHT))
+        return round(float(self.weights.sum()), 6)
 
     def errors_behind(self, leader: Record) -> float:
         """Return by how many standard errors this is worse than another on the same rows."""

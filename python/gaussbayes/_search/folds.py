@@ -1,4 +1,4 @@
-"""Rows dealt to folds, and the moments of all folds but one."""
+"""Rows dealt to folds, what each row counts for, and the moments of all folds but one."""
 
 from __future__ import annotations
 
@@ -10,7 +10,43 @@ import numpy as np
 
 from .._engine.backend import Backend, Sample, ScatterKind
 from .._stats.moments import Moments
-from .._support import Array, spans
+from .._support import Array, Floats, spans
+
+_MOST_REPEATS = 8
+
+
+def without_unit(weights: Floats | None) -> tuple[Floats | None, bool]:
+    """Return weights whose unit is one row, and whether they are repetitions.
+
+    They are if all are small, whole multiples of the least. Any others get a mean of 1.
+    """
+    if weights is None:
+        return None, True
+    shares = weights / weights.max()
+    if (least := shares[shares > 0].min()) * (_MOST_REPEATS + 0.5) > 1:
+        repeats = np.rint(shares / least)
+        if np.allclose(repeats * least, shares, rtol=1e-9, atol=0):
+            return repeats, True
+    return shares / shares[shares > 0].mean(), False
+
+
+def as_effective_rows(weights: Floats, repeats: Floats) -> Floats:
+    """Scale weights so that they sum to the number of equal rows that would tell as much."""
+    shares = weights / weights.sum()
+    return np.asarray(shares / np.sum(shares**2 / np.maximum(repeats, 1)))
+
+
+def thinned(codes: Array, weights: Floats, most: int) -> tuple[Array, Floats]:
+    """Return the positions of at most so many rows, and how many rows each stands for.
+
+    Half are picked by their weight and half class by class, so that no rare class is passed over.
+    """
+    counts, generator = np.bincount(codes), np.random.default_rng(0)
+    shares = (weights / weights.sum() + 1 / (np.count_nonzero(counts) * counts[codes])) / 2
+    chances = np.minimum(most * shares, 1)
+    order = np.lexsort((generator.random(len(codes)), codes))
+    picked = np.sort(order[np.diff(np.floor(chances[order].cumsum() + 0.5), prepend=0) > 0])
+    return picked, 1 / chances[picked]
 
 
 def turns_in_class(codes: Array, firsts: Array) -> Array:

@@ -31,6 +31,8 @@ _FIELD_ROWS, _SMALLEST_FIELD = 10_000, 2
 _FEATURES_A_ROW, _FEATURES_A_ROW_OF_A_COMPONENT = 10, 6
 # Of a model's matrices: those of any fit, and the moments of the folds beside them.
 _COPIES = 10
+# Where nothing can be tested, the first of these that fits in memory is used. No unit sways them.
+_UNTESTED = Candidate(shared_cov=True, shrinkage=0.1), Candidate(shared_cov=True, diagonal=True)
 
 
 class Race:
@@ -38,7 +40,7 @@ class Race:
 
     def __init__(self, trials: Trials, most_components: int, report: Callable[[str], None]) -> None:
         self._trials, self._report = trials, report
-        self._most_components = 1 if trials.fills_gaps else most_components
+        self._most_components = most_components
         self._records: dict[Candidate, Record] = {}
         self._outcomes: dict[Candidate, str] = {}  # Of those that have left the race.
         self._tested: list[int] = []
@@ -47,8 +49,8 @@ class Race:
 
     def run(self) -> tuple[Candidate, Calibration]:
         """Return the winner, and the calibration that its out-of-fold scores give."""
-        grid, folds = single_gaussians(self._trials.classes), iter(range(self._trials.folds.count))
-        self._enter(grid)
+        self._enter(single_gaussians(self._trials.classes))
+        folds = iter(range(self._trials.folds.count))
         for fold in folds:
             self._advance(fold)
             if self._amount >= _OPENING_ROWS:
@@ -56,10 +58,11 @@ class Race:
         if not self._tested:
             warn(
                 "No test row has a row of its class to learn from, so nothing can be "
-                "cross-validated. The simplest model is used, and it is not calibrated."
+                "cross-validated. One shared covariance is used, and it is not calibrated."
             )
-            self._outcomes = {**dict.fromkeys(grid, "untested"), grid[0]: "chosen"}
-            return grid[0], UNCALIBRATED
+            winner = next(candidate for candidate in _UNTESTED if candidate in self._field)
+            self._outcomes |= dict.fromkeys(self._field, "untested") | {winner: "chosen"}
+            return winner, UNCALIBRATED
         self._try_mixtures()
         for fold in folds:
             self._advance(fold)
@@ -137,8 +140,10 @@ class Race:
             f"Fold {fold + 1} of {self._trials.folds.count}: {len(candidates)} to try, with "
             f"n_components {', '.join(map(str, sizes))}"
         )
+        borrowers = self._trials.borrowers(fold)
         for candidate, scores in self._trials.scores(fold, held_out, candidates):
-            self._records[candidate] = self._records[candidate].with_rows(scores)
+            forfeited = None if candidate.shared_cov else borrowers
+            self._records[candidate] = self._records[candidate].with_rows(scores, forfeited)
         return True
 
     def _advance(self, fold: int) -> None:

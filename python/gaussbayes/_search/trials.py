@@ -21,12 +21,11 @@ from .._models.density import NAN_ADVICE, DensityModel
 from .._models.gaussian import GaussianModel
 from .._stats.arguments import effective_priors, log_of
 from .._stats.estimate import as_one_class, class_means, estimate, overall_mean, regularised
-from .._stats.evidence import Distances, Evidence, Scores, sampled
-from .._stats.gaps import ObservedMoments, expected_moments
+from .._stats.evidence import Distances, Evidence, Scores
 from .._stats.moments import Moments, diagonals
 from .._support import Array, Floats, chunks, class_names, spans
 from .candidates import Candidate
-from .folds import Folds, moments_by_fold, without_fold
+from .folds import Folds, as_effective_rows, moments_by_fold, thinned, without_fold, without_unit
 
 #: Like `map`, on the threads that a search may use.
 Mapper: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
@@ -162,35 +161,51 @@ class Trials:
     each: Mapper
 
     def __post_init__(self) -> None:
-        self._blank = blank = self.blank_for(Candidate())
-        self.backend, self.schema, self.settings = blank.backend, blank.schema, blank.settings
-        self._usable = blank.complete_rows(self.sample)
-        self._gaps = self.backend.find_gaps(self.sample.X)
-        #: Whether the rows with gaps train too.
-        self.fills_gaps = self.settings.missing == "em" and bool(self._gaps.any())
+        blank = self.blank_for(Candidate())
+        self.backend, self.schema, self._costs = blank.backend, blank.schema, blank.costs
+        #: Whether the model has to score rows with gaps.
+        self.allows_gaps = blank.settings.missing != "raise"
+        self._has_gaps = self.allows_gaps and bool(self.backend.find_gaps(self.sample.X).any())
+        weights, are_repeats = without_unit(self.sample.weights)
+        self.sample = self.sample._replace(weights=weights)
         #: The diagonal moments of all rows.
-        self.classes = self._gathered(self._usable, "diagonal")
-        self._priors = effective_priors(self._blank.given["priors"], self.classes.weights)
+        self.classes = self._gathered(self.sample, "diagonal")
         self._parts: dict[ScatterKind, list[Moments]] = {}
         self._latest: dict[tuple[int, ScatterKind], Moments] = {}
+
+        # As a test row, each weighs so much that its class has the share that the prior gives it.
+        totals, codes = self.classes.weights, self.sample.codes
+        factors = effective_priors(blank.given["priors"], totals) / np.where(totals, totals, 1)
+        ones = np.broadcast_to(1.0, codes.shape)
+        weights = ones if weights is None else weights
+        self._repeats = weights if are_repeats else ones
+        self._test_weights = as_effective_rows(weights * factors[codes], self._repeats)
 
     def held_out(self, fold: int, at_most: int | None = None) -> Sample:
         """Return a copy of a fold's test rows, less those that no candidate could label rightly.
 
-        They are weighted so that each class has the share that its prior gives it.
+        Their weights sum to the number of equal rows that would tell as much.
         """
-        (X, codes, weights, K), rows = self.sample, self.folds.test_rows(fold)
-        possible = (self._moments(fold, "diagonal").weights > 0) & (self._priors > 0)
-        weights = np.ones(len(rows)) if weights is None else weights[rows]
-        if self._blank.given["priors"] is not None:
-            totals = self.classes.weights
-            weights = (
-                weights * (self._priors * totals.sum() / np.where(totals, totals, 1))[codes[rows]]
-            )
-        kept = np.flatnonzero(possible[codes[rows]] & (weights > 0))
+        (X, codes, _, K), rows = self.sample, self.folds.test_rows(fold)
+        is_known = self._moments(fold, "diagonal").weights > 0
+        rows = rows[is_known[codes[rows]] & (self._test_weights[rows] > 0)]
         most = min(_MOST_TEST_ROWS // self.folds.count, _MOST_TEST_CELLS // max(2 * K, X.shape[1]))
-        kept = kept[sampled(len(kept), max(min(most, at_most or most), _FEWEST_TEST_ROWS))]
-        return Sample(as_dense(X[rows[kept]]), codes[rows[kept]], weights[kept], K)
+        most = max(min(most, at_most or most), _FEWEST_TEST_ROWS)
+        weights = self._test_weights[rows]
+        if len(rows) > most:
+            picked, stand_for = thinned(codes[rows], weights, most)
+            rows = rows[picked]
+            weights = as_effective_rows(weights[picked] * stand_for, self._repeats[rows])
+        return Sample(as_dense(X[rows]), codes[rows], weights, K)
+
+    def borrowers(self, fold: int) -> Array:
+        """Return which classes take the pooled covariance in this fold, but not in the final fit.
+
+        That marks them out, most of all where each class has two rows.
+        """
+        moments = self._moments(fold, "diagonal"), self.classes
+        in_fold, in_all = (each.stacked_scatter().any(axis=1) for each in moments)
+        return np.asarray(in_all & ~in_fold)
 
     def scores(
         self, fold: int, held_out: Sample, candidates: Sequence[Candidate]
@@ -222,7 +237,7 @@ class Trials:
         (background,) = self._thin_path(fold, held_out, [candidate], as_one=True)
         fit = self._solved(self._moments(fold, "diagonal"), Candidate(diagonal=True))
         assert scores.freedom is not None
-        to_all, costs = background.distances[0], self._blank.costs
+        to_all, costs = background.distances[0], self._costs
         return Evidence(
             scores, fit.priors, Distances(scores.distances, to_all, scores.freedom, costs)
         )
@@ -232,7 +247,7 @@ class Trials:
 
     def _is_thin(self, candidate: Candidate, held_out: Sample) -> bool:
         """Return whether the rows are a smaller description of a covariance than its matrix is."""
-        is_wide = self.classes.counts.sum() < self.schema.n_features and not self.fills_gaps
+        is_wide = self.classes.counts.sum() < self.schema.n_features and not self._has_gaps
         is_one_matrix = candidate.kind == "pooled" and candidate.n_components == 1
         return is_wide and is_one_matrix and self._is_complete(held_out)
 
@@ -248,7 +263,7 @@ class Trials:
         if candidate.n_components == 1:
             return self._solved(self._moments(fold, candidate.kind), candidate)
         self._latest.clear()  # The mixture may need the room.
-        fit: DensityModel = self.blank_for(candidate).by_em(self.folds.training(fold, self._usable))
+        fit: DensityModel = self._fitted(candidate, self.folds.training(fold, self.sample))
         return fit
 
     def _solved(self, moments: Moments, candidate: Candidate) -> GaussianModel:
@@ -258,7 +273,7 @@ class Trials:
         self, fold: int, held_out: Sample, path: list[Candidate], as_one: bool = False
     ) -> list[Scores]:
         """Score with no d x d matrix. ``as_one`` takes all the rows as one class."""
-        X, codes, weights, _ = self.folds.training(fold, self._usable)
+        X, codes, weights, _ = self.folds.training(fold, self.sample)
         fit = self._solved(self._moments(fold, "diagonal"), path[0]._replace(diagonal=True))
         weights = np.ones(len(codes)) if weights is None else weights
         rows = np.flatnonzero((codes >= 0) & (weights > 0))
@@ -288,22 +303,25 @@ class Trials:
         """One pass serves all folds, where merging their moments is less work than the rows are."""
         folds, (n, d) = self.folds, self.sample.X.shape
         is_smaller = self._cells(kind) * folds.count <= n * d
-        can_merge = folds.count <= _MOST_MERGED_FOLDS and not self.fills_gaps
+        can_merge = folds.count <= _MOST_MERGED_FOLDS and not self._has_gaps
         if folds.fold_of_row is None or not (can_merge and is_smaller):
-            return self._gathered(folds.training(fold, self._usable), kind)
+            return self._gathered(folds.training(fold, self.sample), kind)
         if kind not in self._parts:
             self._parts[kind] = moments_by_fold(
-                self.backend, self._usable, folds.fold_of_row, folds.count, kind
+                self.backend, self.sample, folds.fold_of_row, folds.count, kind
             )
         return without_fold(self.backend, self._parts[kind], fold)
 
     def _gathered(self, sample: Sample, kind: ScatterKind) -> Moments:
-        if not self.fills_gaps:
+        if not self._has_gaps:
             return Moments.of(self.backend, sample, kind, NAN_ADVICE)
-        (X, codes, weights, K), rows = sample, np.flatnonzero(sample.codes >= 0)
-        sample = Sample(X[rows], codes[rows], None if weights is None else weights[rows], K)
-        settings = self.blank_for(_FILLER._replace(shared_cov=kind == "pooled")).settings
-        if kind == "diagonal":
-            return ObservedMoments.of(self.backend, sample).completed(settings).moments
-        gaps, names = self._gaps[rows], class_names(self.schema.classes)
-        return expected_moments(self.backend, sample, gaps, settings, names)
+        filler = _FILLER._replace(shared_cov=kind == "pooled", diagonal=kind == "diagonal")
+        moments: Moments = self._fitted(filler, sample).moments
+        return moments
+
+    def _fitted(self, candidate: Candidate, sample: Sample) -> Any:
+        """Fit as the winner will be fitted. What deals with gaps reads every row that it gets."""
+        if self._has_gaps:
+            (X, codes, weights, K), rows = sample, np.flatnonzero(sample.codes >= 0)
+            sample = Sample(X[rows], codes[rows], None if weights is None else weights[rows], K)
+        return self.blank_for(candidate).fitted(sample)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import numbers
 import os
@@ -55,7 +56,7 @@ class GaussianBayesClassifierCV(Classifier):
     costs : array-like of shape (n_classes, n_classes), optional
         ``costs[true, predicted]``. Labels then minimise the expected cost. The search ignores it.
     missing : {"raise", "marginalize", "em"}, default="raise"
-        As in `GaussianBayesClassifier`. With ``"em"`` and gaps in X, no mixture is tried.
+        As in `GaussianBayesClassifier`.
     random_state : int, Generator, RandomState or None, default=0
         Seeds the folds and the mixtures.
     verbose : bool, default=False
@@ -143,7 +144,7 @@ class GaussianBayesClassifierCV(Classifier):
         y : array-like of shape (n_rows,)
             Their labels.
         sample_weight : array-like of shape (n_rows,), optional
-            How many times each row counts.
+            How much each row counts. Their unit plays no part.
         groups : array-like of shape (n_rows,), optional
             Rows of one group, such as a patient or a field, stay in one fold.
 
@@ -165,10 +166,13 @@ class GaussianBayesClassifierCV(Classifier):
 
         with naming_columns(schema.feature_names):
             folds = self._folds(backend, sample, schema, X, groups, generator)
-            race = Race(Trials(blank_for, sample, folds, BlasMap(self.n_jobs)), most, report)
+            trials = Trials(blank_for, sample, folds, BlasMap(self.n_jobs))
+            race = Race(trials, most, report)
             winner, calibration = race.run()
             results = race.results()
-            del race  # With the moments of its folds.
+            if winner.n_components > 1:  # The others can go on learning, in the user's unit.
+                sample = trials.sample
+            del race, trials  # With the moments of the folds.
             report("Fitting it to all rows")
             model = replace(blank_for(winner), warns=True).fitted(sample)
             best = self._unfitted(winner, seed)._adopt(model.with_calibration(calibration))
@@ -196,7 +200,7 @@ class GaussianBayesClassifierCV(Classifier):
 
     def _passed_on(self, to_mixture: bool) -> dict[str, Any]:
         arguments = {name: getattr(self, name) for name in _PASSED_ON}
-        if to_mixture and self.missing == "em":  # Its rows had no gaps, and others score alike.
+        if to_mixture and self.missing == "em":
             arguments["missing"] = "marginalize"
         return arguments
 
@@ -236,6 +240,23 @@ class GaussianBayesClassifierCV(Classifier):
             now = self._passed_on(isinstance(best, GaussianMixtureClassifier))
             self._take(best.set_params(**{name: now[name] for name in passed.changed(vars(self))}))
         return self.best_estimator_._current()
+
+    def set_params(self, **params: Any) -> Self:
+        """Set arguments. ``best_estimator_`` takes those that it has too.
+
+        Parameters
+        ----------
+        **params
+            Arguments of the constructor.
+
+        Returns
+        -------
+        self
+        """
+        super().set_params(**params)
+        with contextlib.suppress(ValueError):  # Not fitted, or set up for another fit.
+            self._current()
+        return self
 
     def _adopt(self, model: Any) -> Self:
         return self._take(copy.copy(self.best_estimator_)._adopt(model))
