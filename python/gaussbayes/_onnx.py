@@ -222,8 +222,24 @@ def _deviances(g: Graph, model: Model, runner: Runner, need: Need, x: str) -> tu
     plan = runner.plan(need, False)
     if plan.squares:  # They would be squared before the means are subtracted.
         plan = runner.plan(Need.DENSITY, False)
-    centred = reduce(partial(g, "Sub"), g.parts(plan.centre), x) if plan.centre.any() else x
-    return plan, g("Add", _scores(g, plan.form, centred), plan.bias)
+    if front := plan.front:
+        x = _centred(g, _warped(g, front.warp, x) if front.warp else x, front.centre)
+        x = x if front.projection is None else g("MatMul", x, front.projection.T)
+    return plan, g("Add", _scores(g, plan.form, _centred(g, x, plan.centre)), plan.bias)
+
+
+def _centred(g: Graph, x: str, centre: Floats) -> str:
+    return reduce(partial(g, "Sub"), g.parts(centre), x) if centre.any() else x
+
+
+def _warped(g: Graph, warp: forms.Warp, x: str) -> str:
+    """Add up how far each cell has come along each piece of a warp that has no jumps."""
+    total, knots = g("Add", g("Mul", x, 0), warp.levels[:, 0]), warp.knots.T
+    for m, (knot, slope) in enumerate(zip(knots, warp.slopes.T, strict=True)):
+        within = g("Max", x, knot) if m else x
+        within = g("Min", within, knots[m + 1]) if m + 1 < len(knots) else within
+        total = g("Add", total, g("Mul", _centred(g, within, knot), slope))
+    return total
 
 
 def _scores(g: Graph, form: Form, x: str) -> str:

@@ -324,10 +324,9 @@ class Scoring:
         y : ndarray of shape (n,)
         """
         model, generator = self._current(), as_generator(random_state)
-        n, density = check_count("n", n, least=0), model.density
+        n = check_count("n", n, least=0)
         require_memory(24.0 * n * model.schema.n_features, f"A sample of {n:,} rows", "Draw fewer.")
-        X, drawn = density.gaussians.sample(n, generator, density.df)
-        return X, model.schema.classes[density.owners[drawn]]
+        return model.sample(n, generator)
 
     @optional
     def leave_one_out(self, X: ArrayLike, y: ArrayLike) -> Array:

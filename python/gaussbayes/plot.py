@@ -336,6 +336,10 @@ def _gaussians_of(model: Any) -> _Gaussians:
     if isinstance(density, Density):
         gaussians = density.gaussians
         shares = np.exp(gaussians.log_priors - np.logaddexp.reduce(gaussians.log_priors))
+        if gaussians.front:
+            return _Gaussians(
+                model_of(model).means, model_of(model).covariances(), shares, density.owners
+            )
         return _Gaussians(gaussians.means, gaussians.covariance.matrices(), shares, density.owners)
     if density is None or model_of(model).estimator != "LinearDiscriminantAnalysis":
         raise TypeError(f"This plot needs a Gaussian classifier of gaussbayes, not {model!r}.")

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from .._engine.backend import Sample
-from .._engine.forms import Epilogue
+from .._engine.forms import Epilogue, Front
 from .._engine.rows import Rows, as_dense, require_finite
 from .._engine.running import Job
 from .._stats.arguments import Settings, check_choice, log_of
@@ -116,6 +116,15 @@ class DensityModel(Model):
         return None
 
     @property
+    def _front(self) -> Front | None:
+        """What takes a row to the features that the moments are of."""
+        return None
+
+    @property
+    def _nan_advice(self) -> str:
+        return NAN_ADVICE
+
+    @property
     def _shares(self) -> Floats:
         """The prior of each Gaussian."""
         return self.priors
@@ -145,12 +154,15 @@ class DensityModel(Model):
     @cached
     def uncalibrated(self) -> Density:
         """The density of Gaussians as they were estimated."""
-        gaussians = Gaussians(
-            class_means(self.moments), self.solution.covariance, log_of(self._shares)
-        )
+        means, covariance = class_means(self.moments), self.solution.covariance
+        gaussians = Gaussians(means, covariance, log_of(self._shares), self._front)
         marginalizes = self.settings.missing != "raise"
         return Density(
-            gaussians, self.sizes, self.costs, marginalizes=marginalizes, nan_advice=NAN_ADVICE
+            gaussians,
+            self.sizes,
+            self.costs,
+            marginalizes=marginalizes,
+            nan_advice=self._nan_advice,
         )
 
     @cached
@@ -188,7 +200,7 @@ class DensityModel(Model):
         if settings.shrinkage == "ledoit_wolf":  # Its own would need the rows.
             settings = replace(settings, shrinkage=float(self.solution.estimate.shrinkage.mean()))
         solution = solve(self.backend, moments, settings, ["all rows"])
-        gaussians = Gaussians(moments.means, solution.covariance, np.zeros(1))
+        gaussians = Gaussians(moments.means, solution.covariance, np.zeros(1), self._front)
         return replace(self.distances, gaussians=gaussians, sizes=None)
 
     def covariance_with_room(self) -> Covariance:
@@ -197,6 +209,11 @@ class DensityModel(Model):
         what = f"{count:,} matrices of {d:,} x {d:,}"
         require_memory(8.0 * count * d * d, what, "vars_ holds the variances alone.")
         return self.solution.covariance
+
+    def sample(self, n: int, generator: Any) -> tuple[Floats, Array]:
+        """Draw rows, and return them with their labels."""
+        X, drawn = self.density.gaussians.sample(n, generator, self.density.df)
+        return X, self.schema.classes[self.density.owners[drawn]]
 
     # Held-out rows.
 

@@ -8,7 +8,7 @@ ruled by a few remote rows.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
@@ -28,6 +28,15 @@ _TARGETS = ("diagonal", "spherical")
 # Later steps of EM raise the likelihood, but hardly the accuracy.
 _EM_STEPS = 2
 
+_OF_SUBSPACES = ("subspace", "subspace_shrinkage", "warp", "tune")
+_DIRECTIONS = (2, 4, 8, 12, 16, 24, 32, 48, 64, 96)
+MOST_DIRECTIONS = _DIRECTIONS[-1]
+# From Fisher's directions to principal components.
+_BASES = [(s, "diagonal") for s in (0.01, 0.1, 0.5, 1.0)] + [(s, "spherical") for s in (0.8, 1.0)]
+_POOLINGS_IN_SUBSPACES = (0.03, 0.1, 0.3, 0.6, 0.85)
+_SHRINKAGES_IN_SUBSPACES = (0.003, 0.03, 0.1, 0.3, 0.6, 0.85)
+_ROWS_FOR_COMPONENTS, _LARGEST_TUNED = 200, 150_000
+
 
 @cache
 def _scatter_kind(shared_cov: bool, diagonal: bool, spherical: bool) -> ScatterKind:
@@ -44,11 +53,20 @@ class Candidate(NamedTuple):
     pooling: float = 0.0
     shrinkage: float = 0.0
     shrinkage_target: str = "diagonal"
+    subspace: int = 0
+    subspace_shrinkage: float = 0.0
+    warp: bool = False
+    tune: bool = False
+
+    @property
+    def is_mixture(self) -> bool:
+        """Whether its estimator is the mixture, which a subspace needs even for one component."""
+        return self.n_components > 1 or self.subspace > 0
 
     def arguments(self) -> dict[str, Any]:
-        """Return them as the constructor takes them: the mixture's, if they count components."""
-        named = self._asdict()
-        if self.n_components == 1:
+        """Return them as its estimator's constructor takes them."""
+        named = {k: v for k, v in self._asdict().items() if self.subspace or k not in _OF_SUBSPACES}
+        if not self.is_mixture:
             del named["n_components"]
             return named
         del named["spherical"]
@@ -68,10 +86,19 @@ class Candidate(NamedTuple):
         """What it has in common with the candidates that differ only in their shrinkage."""
         return self._replace(shrinkage=0.0)
 
-    def products(self, d: int) -> tuple[float, float]:
-        """Return about how many products a class costs a row: for a label, and for a distance."""
-        own = d * (d + 3) / 2 if self.kind == "full" else d if self.shared_cov else 2 * d
-        return self.n_components * own, d * d / 2 * (self.kind == "pooled")
+    @property
+    def components(self) -> Candidate:
+        """What it has in common with the mixtures that can regularise its components anew."""
+        if self.tune:
+            return self
+        target = self.shrinkage_target if self.subspace else ""
+        return self._replace(pooling=0.0, shrinkage=0.0, shrinkage_target=target)
+
+    def products(self, K: int, d: int) -> tuple[float, float]:
+        """Return about how many products a row costs: for a label, and besides for a distance."""
+        q = self.subspace or d
+        own = q * (q + 3) / 2 if self.kind == "full" else q if self.shared_cov else 2 * q
+        return K * self.n_components * own + self.subspace * d, d * d / 2 * (self.kind == "pooled")
 
 
 def single_gaussians(classes: Moments) -> list[Candidate]:
@@ -108,16 +135,55 @@ def as_mixture(candidate: Candidate, n_components: int) -> Candidate:
     )
 
 
+def _around(steps: Sequence[Any], value: Any) -> list[Any]:
+    """Return the nearest step below a value, and the nearest above it."""
+    return [step for step in steps if step < value][-1:] + [step for step in steps if step > value][
+        :1
+    ]
+
+
 def neighbours(mixture: Candidate) -> Iterator[Candidate]:
     """Yield the mixtures that are one step away, in pooling, in shrinkage or in its target."""
-
-    def around(steps: tuple[float, ...], value: float) -> list[float]:
-        return [step for i, step in enumerate(steps) if i and abs(i - steps.index(value)) == 1]
-
     if not mixture.shared_cov:
-        yield from (mixture._replace(pooling=p) for p in around(_POOLINGS, mixture.pooling))
-    yield from (mixture._replace(shrinkage=s) for s in around(_SHRINKAGES, mixture.shrinkage))
+        yield from (mixture._replace(pooling=p) for p in _around(_POOLINGS[1:], mixture.pooling))
+    yield from (mixture._replace(shrinkage=s) for s in _around(_SHRINKAGES[1:], mixture.shrinkage))
     yield mixture._replace(shrinkage_target=_TARGETS[mixture.shrinkage_target == _TARGETS[0]])
+
+
+def first_subspace(classes: Moments, most_components: int) -> Candidate:
+    """Return where the climb starts, for these diagonal moments."""
+    K, d = classes.means.shape
+    q = next((q for q in _DIRECTIONS if q >= max(16, K / 2)), MOST_DIRECTIONS)
+    size = min(4 if classes.weights.max() >= _ROWS_FOR_COMPONENTS else 1, most_components)
+    return Candidate(size, pooling=0.3, shrinkage=0.1, subspace=min(q, d), subspace_shrinkage=0.1)
+
+
+def with_tuning(candidate: Candidate, K: int) -> Candidate:
+    """Return it tuned. Tuning makes up for components, and is slow with many."""
+    size, q = candidate.n_components, candidate.subspace
+    while size > 1 and K * size * q * (q + 16) > _LARGEST_TUNED:
+        size //= 2
+    return candidate._replace(n_components=size, tune=True)
+
+
+def moves(d: int, most_components: int) -> list[Callable[[Candidate], list[Candidate]]]:
+    """Return the ways to change a candidate with a subspace, in the order in which to try them."""
+
+    def of_basis(at: Candidate) -> list[Candidate]:
+        return [at._replace(subspace_shrinkage=s, shrinkage_target=t) for s, t in _BASES]
+
+    def along(name: str, steps: Iterable[Any], most: float = math.inf) -> Any:
+        ladder = sorted({min(step, most) for step in steps})
+        return lambda at: [at._replace(**{name: v}) for v in _around(ladder, getattr(at, name))]
+
+    return [
+        of_basis,
+        along("warp", (False, True)),
+        along("n_components", (2**i for i in range(32)), most_components),
+        along("subspace", _DIRECTIONS, d),
+        along("shrinkage", _SHRINKAGES_IN_SUBSPACES),
+        along("pooling", _POOLINGS_IN_SUBSPACES),
+    ]
 
 
 # Calibration may give a model heavy tails, so each is also judged with these, and by its better.

@@ -17,22 +17,39 @@ from .._engine.backend import ScatterKind
 from .._stats.calibration import UNCALIBRATED, Calibration, calibration_of
 from .._stats.mixture import affordable
 from .._support import memory_limit, warn
-from .candidates import Candidate, Record, as_mixture, neighbours, single_gaussians
+from .candidates import (
+    Candidate,
+    Record,
+    as_mixture,
+    first_subspace,
+    moves,
+    neighbours,
+    single_gaussians,
+    with_tuning,
+)
 from .trials import Trials
 
 #: The most components that ``n_components="auto"`` tries.
 MOST_COMPONENTS = 32
 _OPENING_ROWS = 1000
 # In standard errors behind the leader.
-_CLEARLY_BEHIND, _TIED = 3.0, 1.0
+_CLEARLY_BEHIND, _TIED, _WORTH_A_MOVE = 3.0, 1.0, 0.5
 # The field narrows as rows are scored: its size times their number stays below this.
 _FIELD_ROWS, _SMALLEST_FIELD = 10_000, 2
 # To be tried with a covariance of its own, a class needs a row for so many features.
 _FEATURES_A_ROW, _FEATURES_A_ROW_OF_A_COMPONENT = 10, 6
 # Of a model's matrices: those of any fit, and the moments of the folds beside them.
 _COPIES = 10
+# A model of so many products a row scores about as quickly as one in a subspace.
+_CHEAP = 150_000
+# With fewer rows, or fewer mistakes to mend, a climb would follow only noise.
+_ROWS_FOR_SUBSPACES, _FEWEST_MISTAKES, _ROUNDS = 200, 3.0, 2
+# Tuning is slow. It is tried where it may overtake, and runs no more folds after so many rows.
+_MOST_GAIN_OF_TUNING, _ROWS_FOR_TUNED = 1.25, 2000
 # Where nothing can be tested, the first of these that fits in memory is used. No unit sways them.
 _UNTESTED = Candidate(shared_cov=True, shrinkage=0.1), Candidate(shared_cov=True, diagonal=True)
+# Costly full covariances are tried only if this one comes near the leader.
+_SCOUT = Candidate(pooling=0.3, shrinkage=0.1)
 
 
 class Race:
@@ -41,6 +58,14 @@ class Race:
     def __init__(self, trials: Trials, most_components: int, report: Callable[[str], None]) -> None:
         self._trials, self._report = trials, report
         self._most_components = most_components
+        weights, d = trials.classes.weights, trials.schema.n_features
+        self._tries_subspaces = (
+            most_components > 1
+            and not trials.allows_gaps
+            and np.count_nonzero(weights) > 1
+            and weights.sum() >= max(d, _ROWS_FOR_SUBSPACES)
+            and 8.0 * _COPIES * d * (d + len(weights)) * 2 < memory_limit()
+        )
         self._records: dict[Candidate, Record] = {}
         self._outcomes: dict[Candidate, str] = {}  # Of those that have left the race.
         self._tested: list[int] = []
@@ -49,7 +74,9 @@ class Race:
 
     def run(self) -> tuple[Candidate, Calibration]:
         """Return the winner, and the calibration that its out-of-fold scores give."""
-        self._enter(single_gaussians(self._trials.classes))
+        grid = single_gaussians(self._trials.classes)
+        waiting = [c for c in grid if c.kind == "full" and self._is_costly(c)]
+        self._enter(candidate for candidate in grid if candidate not in waiting)
         folds = iter(range(self._trials.folds.count))
         for fold in folds:
             self._advance(fold)
@@ -63,8 +90,16 @@ class Race:
             winner = next(candidate for candidate in _UNTESTED if candidate in self._field)
             self._outcomes |= dict.fromkeys(self._field, "untested") | {winner: "chosen"}
             return winner, UNCALIBRATED
+        if self._tries_subspaces:
+            self._try_subspaces()
+        if waiting and self._join([_SCOUT]) and self._is_near(_SCOUT):
+            self._join(waiting)
         self._try_mixtures()
         for fold in folds:
+            if self._amount >= _ROWS_FOR_TUNED and any(c.tune for c in self._field):
+                if self._tied()[0].tune:
+                    break
+                self._outcomes |= {c: "dropped" for c in self._field if c.tune}
             self._advance(fold)
         if self._too_large:
             count = [*self._outcomes.values()].count("skipped: memory")
@@ -74,7 +109,9 @@ class Race:
                 f"{self._memory / 1e9:,.2g} GB. cv_results_ lists them."
             )
 
-        winner = self._choose()
+        winner, *tied = self._tied()
+        self._outcomes |= dict.fromkeys(self._field, "behind") | dict.fromkeys(tied, "tied")
+        self._outcomes[winner] = "chosen"
         self._report(f"Calibrating the best: {winner}")
         evidence = [self._trials.evidence(fold, winner) for fold in self._tested]
         return winner, calibration_of(evidence)
@@ -95,7 +132,27 @@ class Race:
         return self._records[candidate].errors_behind(self._records[leader])
 
     def _products(self, candidate: Candidate) -> tuple[float, float]:
-        return candidate.products(self._trials.schema.n_features)
+        """A subspace rules out streams and gaps, so it counts as slower than any cheap model.
+
+        Tuning costs nothing, and so wins a tie.
+        """
+        label, distance = candidate.products(*self._trials.classes.means.shape)
+        return label + _CHEAP * (candidate.subspace > 0) - candidate.tune, distance
+
+    def _is_costly(self, candidate: Candidate) -> bool:
+        """Return whether it has to show promise before it is tried, since a subspace may do."""
+        return self._tries_subspaces and sum(self._products(candidate)) > _CHEAP
+
+    def _is_near(self, candidate: Candidate) -> bool:
+        field = self._ranked(self._field)
+        return candidate in field and self._behind(candidate, field[0]) <= _CLEARLY_BEHIND
+
+    def _join(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """Let new candidates catch up with the field, and return those that can run, best first."""
+        joining = self._enter(candidates)
+        for fold in self._tested if joining else ():
+            self._score(fold, joining)
+        return self._ranked(joining)
 
     def _enter(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         """Give each new candidate a record, and return those that can run."""
@@ -103,12 +160,12 @@ class Race:
         obstacle_to = cache(self._obstacle)
         for candidate in new:
             self._records[candidate] = Record(self._trials.sample.n_classes > 1)
-            if obstacle := obstacle_to(candidate.kind, candidate.n_components):
+            if obstacle := obstacle_to(candidate.kind, candidate.n_components, candidate.subspace):
                 self._outcomes[candidate] = f"skipped: {obstacle}"
         return [candidate for candidate in new if candidate not in self._outcomes]
 
-    def _obstacle(self, kind: ScatterKind, n_components: int) -> str | None:
-        classes, d = self._trials.classes, self._trials.schema.n_features
+    def _obstacle(self, kind: ScatterKind, n_components: int, subspace: int) -> str | None:
+        classes, d = self._trials.classes, subspace or self._trials.schema.n_features
         if kind == "diagonal":  # Those have been gathered, so they fit.
             return None
         amounts = np.maximum(classes.weights, classes.counts)
@@ -173,15 +230,44 @@ class Race:
                 self._outcomes[candidate] = "dropped"
         return kept
 
+    def _try_subspaces(self) -> None:
+        """Change one argument at a time, for as long as that helps, and tune what that leads to."""
+        classes, most = self._trials.classes, self._most_components
+        rival = self._records[self._ranked(self._field)[0]]
+        if rival.loss * rival.amount < _FEWEST_MISTAKES:
+            return
+        if not (tried := self._join([best := first_subspace(classes, most)])):
+            return
+        for move in moves(classes.n_features, most) * _ROUNDS:
+            while rung := self._join(c for c in move(best) if self._differs(c, best)):
+                tried += rung
+                if self._behind(rung[0], best) > -_WORTH_A_MOVE:
+                    break
+                best = rung[0]
+        self._outcomes |= {candidate: "dropped" for candidate in tried if candidate != best}
+        if self._records[best].loss < _MOST_GAIN_OF_TUNING * rival.loss:
+            for tuned in self._join([with_tuning(best, len(classes.weights))]):
+                if tuned.n_components < best.n_components and self._behind(tuned, best) > 0:
+                    self._outcomes[tuned] = "dropped"
+
+    def _differs(self, one: Candidate, other: Candidate) -> bool:
+        """Return False for a number of components that no class has the rows to make use of."""
+        sizes = one.n_components, other.n_components
+        return sizes[0] == sizes[1] or bool((self._sizes(sizes[0]) != self._sizes(sizes[1])).any())
+
     def _try_mixtures(self) -> None:
         """Give components to the best full model, and then to the best shared one."""
         for kind in "full", "pooled":
-            tried = [c for c, r in self._records.items() if c.kind == kind and len(r.weights)]
-            if tried:
-                self._climb(min(tried, key=self._standing))
+            if single := self._best_single(kind):
+                self._climb(single)
 
-    def _standing(self, candidate: Candidate) -> tuple[int, float]:
-        return -len(self._records[candidate].weights), self._records[candidate].loss
+    def _best_single(self, kind: ScatterKind) -> Candidate | None:
+        standings = {
+            candidate: (-len(record.weights), record.loss)
+            for candidate, record in self._records.items()
+            if candidate.kind == kind and not candidate.is_mixture and len(record.weights)
+        }
+        return min(standings, key=standings.__getitem__, default=None)
 
     def _climb(self, latest: Candidate) -> None:
         """Double the components until that has twice not helped, or cannot reach the leader."""
@@ -190,11 +276,11 @@ class Race:
             centre = as_mixture(latest, min(2 * smaller, self._most_components))
             if (self._sizes(centre.n_components) == self._sizes(smaller)).all():
                 return
-            if not (rung := self._enter([centre, *neighbours(centre)])):
+            if self._is_costly(centre) and not self._is_near(latest):
                 return
-            for fold in self._tested:
-                self._score(fold, rung)
-            before, latest = self._records[latest].loss, self._ranked(rung)[0]
+            if not (rung := self._join([centre, *neighbours(centre)])):
+                return
+            before, latest = self._records[latest].loss, rung[0]
             if best is None or self._behind(latest, best) < -_TIED:
                 best, misses = latest, 0
             else:
@@ -206,13 +292,12 @@ class Race:
             if smaller > 1 and is_far and loss - hope > self._records[leader].loss:
                 return
 
-    def _choose(self) -> Candidate:
+    def _tied(self) -> list[Candidate]:
+        """Return those that tie with the leader, the quickest first."""
         ranked = self._ranked(self._field)
-        tied = [candidate for candidate in ranked if self._behind(candidate, ranked[0]) <= _TIED]
-        winner = min(tied, key=self._products)
-        self._outcomes |= dict.fromkeys(ranked, "behind") | dict.fromkeys(tied, "tied")
-        self._outcomes[winner] = "chosen"
-        return winner
+        return sorted(
+            (c for c in ranked if self._behind(c, ranked[0]) <= _TIED), key=self._products
+        )
 
     def results(self) -> dict[str, Any]:
         """Return a column for each argument and each figure, with a row for each candidate."""

@@ -8,10 +8,12 @@ rotated once, and each shrinkage then costs d products, not d^2 / 2.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from functools import partial
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -24,7 +26,7 @@ from .._stats.estimate import as_one_class, class_means, estimate, overall_mean,
 from .._stats.evidence import Distances, Evidence, Scores
 from .._stats.moments import Moments, diagonals
 from .._support import Array, Floats, chunks, class_names, spans
-from .candidates import Candidate
+from .candidates import MOST_DIRECTIONS, Candidate
 from .folds import Folds, as_effective_rows, moments_by_fold, thinned, without_fold, without_unit
 
 #: Like `map`, on the threads that a search may use.
@@ -136,8 +138,7 @@ _SHORTEST_PATH = 3
 # Merging the other folds, for each fold, takes time by the square of their number.
 _MOST_MERGED_FOLDS = 20
 _SMALL_CELLS = 1 << 18
-# Gaps are filled once for all candidates, by a model that any data can support.
-_FILLER = Candidate(pooling=0.5, shrinkage=0.01)
+_MOST_FILLED_CELLS = 1 << 24
 
 
 def _grouped(candidates: Iterable[Candidate], key: Callable[[Candidate], Any]) -> list[Any]:
@@ -172,6 +173,7 @@ class Trials:
         self.classes = self._gathered(self.sample, "diagonal")
         self._parts: dict[ScatterKind, list[Moments]] = {}
         self._latest: dict[tuple[int, ScatterKind], Moments] = {}
+        self._learnt: dict[Any, Any] = {}
 
         # As a test row, each weighs so much that its class has the share that the prior gives it.
         totals, codes = self.classes.weights, self.sample.codes
@@ -211,7 +213,7 @@ class Trials:
         self, fold: int, held_out: Sample, candidates: Sequence[Candidate]
     ) -> Iterator[tuple[Candidate, Scores]]:
         """Yield each candidate's scores of the rows, in one part or in several."""
-        for path in _grouped((c for c in candidates if c.n_components == 1), lambda c: c.path):
+        for path in _grouped((c for c in candidates if not c.is_mixture), lambda c: c.path):
             if self._is_thin(path[0], held_out):
                 yield from zip(path, self._thin_path(fold, held_out, path), strict=True)
             elif len(path) >= _SHORTEST_PATH and self._is_complete(held_out):
@@ -221,8 +223,8 @@ class Trials:
             else:
                 for candidate in path:
                     yield from self._parts_of(candidate, self._fit(fold, candidate), held_out)
-        mixtures = (c for c in candidates if c.n_components > 1)
-        for alike in _grouped(mixtures, lambda c: (c.n_components, c.kind)):
+        mixtures = (c for c in candidates if c.is_mixture)
+        for alike in _grouped(mixtures, lambda c: c.components):
             mixture: Any = self._fit(fold, alike[0])  # The others regularise its components anew.
             for candidate in alike:
                 again = replace(mixture, arguments=self.blank_for(candidate).arguments)
@@ -237,10 +239,9 @@ class Trials:
         (background,) = self._thin_path(fold, held_out, [candidate], as_one=True)
         fit = self._solved(self._moments(fold, "diagonal"), Candidate(diagonal=True))
         assert scores.freedom is not None
-        to_all, costs = background.distances[0], self._costs
-        return Evidence(
-            scores, fit.priors, Distances(scores.distances, to_all, scores.freedom, costs)
-        )
+        to_classes = scores.distances / fit.mean_inflations[:, None]
+        distances = Distances(to_classes, background.distances[0], scores.freedom, self._costs)
+        return Evidence(scores, fit.priors, distances)
 
     def _is_complete(self, held_out: Sample) -> bool:
         return not self.backend.find_gaps(held_out.X).any()
@@ -259,12 +260,47 @@ class Trials:
         for span in spans(len(codes), _ROWS_A_CALL):
             yield candidate, fit.scores(Sample(X[span], codes[span], weights[span], K))
 
-    def _fit(self, fold: int, candidate: Candidate) -> DensityModel:
-        if candidate.n_components == 1:
+    def final(self, winner: Candidate, sample: Sample) -> DensityModel:
+        """Fit a candidate to all rows, as each fold did. ``sample`` has the weights as given."""
+        self._parts, self._latest, self._learnt = {}, {}, {}  # It may need the room.
+        blank = replace(self.blank_for(winner), warns=True)
+        if winner.is_mixture:
+            return cast(DensityModel, blank.fitted(self.sample))
+        if self._has_gaps and (filled := self._by_default(self.sample, winner.kind)).by_em:
+            return replace(filled, arguments=blank.arguments)
+        return cast(DensityModel, blank.fitted(sample))  # Later batches will have the same unit.
+
+    def _training(self, fold: int) -> Sample:
+        X, codes, weights, K = sample = self.folds.training(fold, self.sample)
+        if not self._has_gaps:
+            return sample
+        rows = np.flatnonzero(codes >= 0)  # What deals with gaps reads every row that it gets.
+        return Sample(X[rows], codes[rows], None if weights is None else weights[rows], K)
+
+    def _fit(self, fold: int, candidate: Candidate) -> Any:
+        """Fit as the estimator would, but learn what a fold's candidates share only once."""
+        if not candidate.is_mixture:
             return self._solved(self._moments(fold, candidate.kind), candidate)
-        self._latest.clear()  # The mixture may need the room.
-        fit: DensityModel = self._fitted(candidate, self.folds.training(fold, self.sample))
-        return fit
+        blank, sample = self.blank_for(candidate), self._training(fold)
+        # A mixture may need the room of the larger moments.
+        self._latest = {key: m for key, m in self._latest.items() if key[1] == "diagonal"}
+
+        def once(make: Callable[[], Any], *key: Any) -> Any:
+            if (fold, *key) not in self._learnt:
+                self._learnt[fold, *key] = make()
+            return self._learnt[fold, *key]
+
+        if candidate.subspace:
+            warp, basis = candidate.warp, (candidate.subspace_shrinkage, candidate.shrinkage_target)
+            bare = once(lambda: blank.blank_subspace(sample), warp)
+            axes = once(lambda: blank.with_directions(bare).leading(MOST_DIRECTIONS), warp, *basis)
+            fit = partial(blank.along, axes, sample)
+            return once(fit, candidate) if candidate.tune else fit()
+        if self._has_gaps and blank.fills_gaps(sample, blank.complete_rows(sample)):
+            if len(self._learnt) * math.prod(sample.X.shape) > _MOST_FILLED_CELLS:
+                self._learnt.clear()
+            return blank.by_em(once(lambda: blank.without_gaps(sample), candidate.kind))
+        return blank.fitted(sample)
 
     def _solved(self, moments: Moments, candidate: Candidate) -> GaussianModel:
         return replace(self.blank_for(candidate), statistics=moments)
@@ -305,7 +341,7 @@ class Trials:
         is_smaller = self._cells(kind) * folds.count <= n * d
         can_merge = folds.count <= _MOST_MERGED_FOLDS and not self._has_gaps
         if folds.fold_of_row is None or not (can_merge and is_smaller):
-            return self._gathered(folds.training(fold, self.sample), kind)
+            return self._gathered(self._training(fold), kind)
         if kind not in self._parts:
             self._parts[kind] = moments_by_fold(
                 self.backend, self.sample, folds.fold_of_row, folds.count, kind
@@ -315,13 +351,10 @@ class Trials:
     def _gathered(self, sample: Sample, kind: ScatterKind) -> Moments:
         if not self._has_gaps:
             return Moments.of(self.backend, sample, kind, NAN_ADVICE)
-        filler = _FILLER._replace(shared_cov=kind == "pooled", diagonal=kind == "diagonal")
-        moments: Moments = self._fitted(filler, sample).moments
-        return moments
+        return self._by_default(sample, kind).moments
 
-    def _fitted(self, candidate: Candidate, sample: Sample) -> Any:
-        """Fit as the winner will be fitted. What deals with gaps reads every row that it gets."""
-        if self._has_gaps:
-            (X, codes, weights, K), rows = sample, np.flatnonzero(sample.codes >= 0)
-            sample = Sample(X[rows], codes[rows], None if weights is None else weights[rows], K)
-        return self.blank_for(candidate).fitted(sample)
+    def _by_default(self, sample: Sample, kind: ScatterKind) -> GaussianModel:
+        """Fit the default covariance, whose EM fills the gaps once for all single Gaussians."""
+        blank: GaussianModel = self.blank_for(Candidate(1, kind == "pooled", kind == "diagonal"))
+        arguments = {**blank.arguments, "pooling": "auto", "shrinkage": "auto"}
+        return replace(blank, arguments=arguments).fitted(sample)

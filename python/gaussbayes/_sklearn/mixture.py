@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._models.mixture import MixtureModel
-from .._stats.estimate import class_means
 from .._support import Array, Floats, public, read_only
 from .base import BayesClassifier
 
@@ -40,19 +39,32 @@ class GaussianMixtureClassifier(BayesClassifier):
     ridge : "auto", float or array-like of shape (n_features,), default="auto"
         Added to the diagonal of a full covariance, and the floor of other variances. ``"auto"`` is
         1e-6 of each feature's variance within the classes, and leaves out constant features.
+    subspace : int, optional
+        Fit the mixtures along only so many directions: those whose total variance is largest
+        against that within the classes. The other directions get one Gaussian for all classes.
+    subspace_shrinkage : float, default=0.1
+        How far the covariance within the classes is first shrunk toward ``shrinkage_target``.
+        0 leads with Fisher's directions, and 1 with principal components. The components in a
+        subspace always shrink toward the sphere.
+    warp : bool, default=False
+        First map each column to its rank, which suits skewed ones. It implies a subspace.
+    tune : bool, default=False
+        After EM, move the directions and the components to lower the log loss of the labels. Only
+        labels and probabilities change. It implies a subspace, by default of all directions.
     priors : None, "empirical", "uniform", sequence or mapping, default=None
         The priors of the classes, as in `GaussianBayesClassifier`.
     costs : array-like of shape (n_classes, n_classes), optional
         ``costs[true, predicted]``. Labels then minimise the expected cost.
-    missing : {"raise", "marginalize"}, default="raise"
+    missing : {"raise", "marginalize", "em"}, default="raise"
         ``"marginalize"`` scores a row with NaN by its observed features, and fits without it
-        where other rows suffice. Otherwise it fills the gaps from one Gaussian for each class.
+        where other rows suffice. Otherwise it fills the gaps from one Gaussian for each class,
+        as ``"em"`` always does.
     max_iter : int, default=20
         The most iterations of EM.
     tol : float, default=0.03
         EM stops once an iteration changes the mean log likelihood of a row by less than this.
     random_state : int, Generator, RandomState or None, default=0
-        Seeds k-means.
+        Seeds k-means and the tuning.
     dtype : {"auto", "float32", "float64"}, default="auto"
         The dtype of results. ``"auto"`` is float32 for float32 and float16 input.
     backend : {"auto", "native", "numpy"}, default="auto"
@@ -94,6 +106,10 @@ class GaussianMixtureClassifier(BayesClassifier):
         shrinkage: float | str | None = "auto",
         shrinkage_target: str = "diagonal",
         ridge: str | ArrayLike = "auto",
+        subspace: int | None = None,
+        subspace_shrinkage: float = 0.1,
+        warp: bool = False,
+        tune: bool = False,
         priors: Any = None,
         costs: ArrayLike | None = None,
         missing: str = "raise",
@@ -111,6 +127,10 @@ class GaussianMixtureClassifier(BayesClassifier):
         self.shrinkage = shrinkage
         self.shrinkage_target = shrinkage_target
         self.ridge = ridge
+        self.subspace = subspace
+        self.subspace_shrinkage = subspace_shrinkage
+        self.warp = warp
+        self.tune = tune
         self.priors = priors
         self.costs = costs
         self.missing = missing
@@ -123,7 +143,7 @@ class GaussianMixtureClassifier(BayesClassifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = isinstance(self.missing, str) and self.missing == "marginalize"
+        tags.input_tags.allow_nan = isinstance(self.missing, str) and self.missing != "raise"
         return tags
 
     @property
@@ -139,7 +159,7 @@ class GaussianMixtureClassifier(BayesClassifier):
     @property
     def means_(self) -> Floats:
         """The components' means, of shape (C, d)."""
-        return read_only(class_means(self._current().moments))
+        return read_only(self._current().means)
 
     @property
     def component_class_(self) -> Array:
@@ -150,7 +170,7 @@ class GaussianMixtureClassifier(BayesClassifier):
     @property
     def covs_(self) -> Floats:
         """The regularised covariances that score the rows, of shape (C, d, d)."""
-        matrices = self._current().covariance_with_room().matrices()
+        matrices = self._current().covariances()
         return np.broadcast_to(matrices, (len(self._current().owners), *matrices.shape[1:]))
 
     @property

@@ -9,7 +9,6 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
@@ -170,11 +169,9 @@ class GaussianBayesClassifierCV(Classifier):
             race = Race(trials, most, report)
             winner, calibration = race.run()
             results = race.results()
-            if winner.n_components > 1:  # The others can go on learning, in the user's unit.
-                sample = trials.sample
-            del race, trials  # With the moments of the folds.
+            del race  # With its records.
             report("Fitting it to all rows")
-            model = replace(blank_for(winner), warns=True).fitted(sample)
+            model = trials.final(winner, sample)
             best = self._unfitted(winner, seed)._adopt(model.with_calibration(calibration))
         return self._take(best, best_params_=winner.arguments(), cv_results_=results)
 
@@ -193,16 +190,10 @@ class GaussianBayesClassifierCV(Classifier):
         return report
 
     def _unfitted(self, candidate: Candidate, seed: int) -> Any:
-        arguments = self._passed_on(candidate.n_components > 1) | candidate.arguments()
-        if candidate.n_components == 1:
-            return GaussianBayesClassifier(**arguments)
-        return GaussianMixtureClassifier(**arguments, random_state=seed)
-
-    def _passed_on(self, to_mixture: bool) -> dict[str, Any]:
-        arguments = {name: getattr(self, name) for name in _PASSED_ON}
-        if to_mixture and self.missing == "em":
-            arguments["missing"] = "marginalize"
-        return arguments
+        arguments = {name: getattr(self, name) for name in _PASSED_ON} | candidate.arguments()
+        if candidate.is_mixture:
+            return GaussianMixtureClassifier(**arguments, random_state=seed)
+        return GaussianBayesClassifier(**arguments)
 
     def _folds(
         self, backend: Backend, sample: Sample, schema: Schema, X: Any, groups: Any, generator: Any
@@ -237,8 +228,8 @@ class GaussianBayesClassifierCV(Classifier):
             return super()._current()
         if not (passed := self.__dict__["_passed"]).holds(self.__dict__):
             best = copy.copy(self.best_estimator_)  # A copy of this search may hold the same one.
-            now = self._passed_on(isinstance(best, GaussianMixtureClassifier))
-            self._take(best.set_params(**{name: now[name] for name in passed.changed(vars(self))}))
+            changes = {name: getattr(self, name) for name in passed.changed(vars(self))}
+            self._take(best.set_params(**changes))
         return self.best_estimator_._current()
 
     def set_params(self, **params: Any) -> Self:

@@ -15,8 +15,8 @@ from typing import Any, cast
 import numpy as np
 
 from .._engine import forms
-from .._engine.forms import Need, Plan, Terms
-from .._engine.plans import folded_and_tempered, linear_plan, owners_of, stretched, tempered
+from .._engine.forms import Front, Need, Plan, Terms
+from .._engine.plans import behind, folded_and_tempered, linear_plan, owners_of, stretched, tempered
 from .._engine.running import GapPlans, LinearScores, Runner
 from .._engine.screens import Screens
 from .._support import Array, Floats, cached, groups
@@ -45,11 +45,15 @@ def student_constants(df: float, freedom: Array) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Gaussians:
-    """Means (C, d), their factored covariance, and the log of each one's prior (C,)."""
+    """Means (C, d), their factored covariance, and the log of each one's prior (C,).
+
+    With a ``front``, they are Gaussians of what that makes of a row.
+    """
 
     means: Floats
     covariance: Covariance
     log_priors: Floats
+    front: Front | None = None
 
     @property
     def is_shared(self) -> bool:
@@ -202,7 +206,11 @@ class Density(Runner):
         plan = self._once(self._finished, self._quickest(need, needs_order))
         if single:
             plan = self._once(self._screens, plan).first(need, single)
-        return plan if self.sizes is None else self._once(self._folded, plan)
+        plan = plan if self.sizes is None else self._once(self._folded, plan)
+        return self._once(self._behind_front, plan)
+
+    def _behind_front(self, plan: Plan) -> Plan:
+        return plan if self.gaussians.front is None else behind(self.gaussians.front, plan)
 
     @cached
     def _untempered(self) -> Density:
@@ -360,8 +368,10 @@ class Nearness(Density):
     def plan(self, need: Need, single: bool) -> Plan:
         plan = self.gaussians.distance_plan
         if self.sizes is not None:
-            return self._once(self._of_classes, plan)
-        return self._once(self._screens, plan).first(need, single) if single else plan
+            plan = self._once(self._of_classes, plan)
+        elif single:
+            plan = self._once(self._screens, plan).first(need, single)
+        return self._once(self._behind_front, plan)
 
     def _of_classes(self, plan: Plan) -> Plan:
         if self.sizes is None:

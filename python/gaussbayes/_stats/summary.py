@@ -340,7 +340,7 @@ def summarize(schema: Schema, gaussians: Any = None, **fields: Any) -> Summary:
     classes, d, names = schema[:3]
     features = [f"x{j}" for j in range(d)] if names is None else names.tolist()
     figures = {} if gaussians is None else _figures(*gaussians)
-    return Summary(classes=classes, features=features, **fields, **figures)
+    return Summary(classes=classes, features=features, **figures | fields)
 
 
 def _figures(means: Floats, covariances: Floats, moments: Moments | str) -> dict[str, Any]:

@@ -32,6 +32,8 @@ def _to_format_3(estimator: str, state: dict[str, Any]) -> dict[str, Any]:
     if estimator == "MixedNB":
         state.setdefault("costs", None)
         state["pooling"] = 0.0
+    if estimator == "GaussianMixtureClassifier":
+        state.update(subspace=None, subspace_shrinkage=0.1, warp=False, tune=False)
     if (fit := state.get("_fit")) is None:
         return state
     fit = state["_fit"] = {"calibration": None, **fit}
@@ -43,6 +45,8 @@ def _to_format_3(estimator: str, state: dict[str, Any]) -> dict[str, Any]:
         fit["calibration"].update(priors=None, rows_a_class=None)
     if estimator == "GaussianBayesClassifier":
         fit.update(columns=fit.get("columns"), left_out=None, by_em="by_em" in fit)
+    if estimator == "GaussianMixtureClassifier":
+        fit.update(subspace=None, tuning=None)
     if "settings" in fit:
         _settings_to_arguments(state, fit.pop("settings"), fit)
     if "counts" in fit:

@@ -209,7 +209,12 @@ def test_memory_does_not_grow_as_rows_times_components(backend):
         ({"max_iter": 0}, "max_iter must be"),
         ({"tol": np.nan}, "tol must be"),
         ({"random_state": "x"}, "random_state must be"),
-        ({"missing": "em"}, "missing must be 'raise' or 'marginalize'"),
+        ({"missing": "drop"}, "missing must be"),
+        ({"subspace": 0}, "subspace, unless it is None, must be"),
+        ({"subspace_shrinkage": 2}, "subspace_shrinkage must be"),
+        ({"tune": "yes"}, "tune must be True or False"),
+        ({"subspace": 2, "missing": "em"}, "do not go with missing='em'"),
+        ({"warp": True, "ridge": 0.1}, "ridge is in the units of X"),
         ({"shrinkage": "oas", "pooling": 0.1}, "needs pooling=0"),
     ],
 )
