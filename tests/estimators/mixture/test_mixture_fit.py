@@ -83,7 +83,9 @@ def test_one_component_is_one_gaussian(backend, structure, arguments):
     assert_allclose(ours.covs_, single.covs_, rtol=1e-11, atol=1e-14)
     for method in ("predict_joint_log_proba", "predict_proba", "mahalanobis", "score_samples"):
         assert_allclose(getattr(ours, method)(X), getattr(single, method)(X), 1e-9, 1e-12)
-    for found, expected in zip(ours.classify(X, 0.1), single.classify(X, 0.1), strict=True):
+    for found, expected in zip(
+        *(m.classify(X, 0.1, by="chi2") for m in (ours, single)), strict=True
+    ):
         assert_allclose(found, expected, 1e-9, 1e-12)
 
 

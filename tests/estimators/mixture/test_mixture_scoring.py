@@ -107,7 +107,7 @@ def test_rows_with_gaps_are_scored_by_the_marginal(backend, structure):
     joint = np.vstack([oracle.log_joint(model, row[None], ~np.isnan(row)) for row in X])
     assert_allclose(model.predict_joint_log_proba(X), joint, 1e-10)
     assert_allclose(model.predict_proba(X), softmax(joint, axis=1), atol=1e-10)
-    assert_array_equal(model.classify(X, 0.01).label, joint.argmax(axis=1))
+    assert_array_equal(model.classify(X, 0.01, by="chi2").label, joint.argmax(axis=1))
     assert_allclose(model.predict_proba([[np.nan] * 4]), [model.priors_])
     assert_allclose(model.mahalanobis([[np.nan] * 4]), 0, atol=1e-10)
 
