@@ -207,10 +207,10 @@ class MixtureModel(DensityModel):
         if not len(directions.projection):
             return self.by_em(sample)
         # The warnings of an estimate are about columns, which it does not see.
-        model = replace(self, subspace=directions.leading(self._n_directions), warns=False)
-        Z = features(self.backend, model._front, sample.X, self.arguments["n_jobs"])
-        model = model.by_em(sample._replace(X=Z))
-        return _on_one_thread(model._tuned, sample) if self.arguments["tune"] else model
+        kept = directions.leading(self._n_directions)
+        Z = features(self.backend, kept.front(kept.projection), sample.X, self.arguments["n_jobs"])
+        model = replace(self, subspace=kept, warns=False).by_em(sample._replace(X=Z))
+        return _on_one_thread(model._tuned, kept, sample) if self.arguments["tune"] else model
 
     def by_em(self, sample: Sample) -> Self:
         """Return the blank model with the components of a sample that has left out its gaps."""
@@ -285,20 +285,19 @@ class MixtureModel(DensityModel):
 
     # Tuning.
 
-    def _tuned(self, sample: Sample) -> Self:
+    def _tuned(self, subspace: Subspace, sample: Sample) -> Self:
         """Return the model whose posteriors are tuned, under its priors, to its own rows."""
-        assert self.subspace
         (X, codes, weights, _), totals = sample, self.class_weights
         chances = np.r_[self.priors / np.where(totals, totals, 1), 0][codes]
         chances *= 1 if weights is None else weights
-        deviations = np.sqrt(total_variances(self.subspace.moments))
+        deviations = np.sqrt(total_variances(subspace.moments))
         scales = (deviations > 0) / np.where(deviations > 0, deviations, 1)
 
         def standardised(rows: Array) -> Floats:
-            return self.subspace.front(None)(as_dense(X[rows])) * scales
+            return subspace.front(None)(as_dense(X[rows])) * scales
 
         generator = as_generator(self.arguments["random_state"])
-        gaussians, projection = self.uncalibrated.gaussians, self.subspace.projection * deviations
+        gaussians, projection = self.uncalibrated.gaussians, subspace.projection * deviations
         found = tuned(gaussians, self.sizes, projection, standardised, codes, chances, generator)
         tuning = found._replace(projection=found.projection * scales)
         calibration = Calibration(temperature_for(len(projection)), DF)

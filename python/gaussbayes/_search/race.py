@@ -141,7 +141,7 @@ class Race:
 
     def _is_costly(self, candidate: Candidate) -> bool:
         """Return whether it has to show promise before it is tried, since a subspace may do."""
-        return self._tries_subspaces and sum(self._products(candidate)) > _CHEAP
+        return bool(self._tries_subspaces and sum(self._products(candidate)) > _CHEAP)
 
     def _is_near(self, candidate: Candidate) -> bool:
         field = self._ranked(self._field)

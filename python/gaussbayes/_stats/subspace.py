@@ -51,7 +51,9 @@ def rank_warp(sample: Sample, deviations: Floats) -> Warp:
         ordered, totals = column[order], weights[order].cumsum()
         below = np.r_[0, totals / totals[-1]]
         points = np.unique(ordered[below[1:].searchsorted(steps)])
-        ranks = sum(below[ordered.searchsorted(points, side)] for side in ("left", "right")) / 2
+        ranks = (
+            below[ordered.searchsorted(points)] + below[ordered.searchsorted(points, "right")]
+        ) / 2
         rises = np.diff(ranks) / np.diff(points) if len(points) > 1 else [1 / (deviations[j] or 1)]
         pieces = np.arange(_PIECES).clip(max=len(rises) - 1)  # The last fills out the table.
         knots[j], levels[j], slopes[j] = points[pieces], ranks[pieces], np.take(rises, pieces)

@@ -126,7 +126,7 @@ def tuned(
 
     ``read`` gives some of the rows, with standardised columns.
     """
-    (C, q), d, n = gaussians.means.shape, projection.shape[1], np.count_nonzero(chances)
+    (C, q), d, n = gaussians.means.shape, projection.shape[1], int((chances > 0).sum())
     steps = max(min(n // _ROWS_A_STEP, _MOST_STEPS, _MOST_WORK // (C * q * q)), _FEWEST_STEPS)
     used, batches = np.unique(_batches(chances, steps, generator), return_inverse=True)
     X = np.vstack([read(used[span]).astype(np.float32) for span in chunks(len(used), d)])
@@ -140,13 +140,16 @@ def tuned(
 
     rate, of_whiteners = _RATE * min(math.sqrt(n / _ROWS_FOR_RATE), 1), q <= _WIDEST_WHITENER
     rates = [rate / math.sqrt(d), rate, rate] + [rate / math.sqrt(q)] * of_whiteners
-    averages = [np.zeros((2, *np.shape(each)), np.float32) for each in now[: len(rates)]]
+    moving: Any = now[: len(rates)]
+    averages = [np.zeros((2, *each.shape), np.float32) for each in moving]
     for step, batch in enumerate(batches, 1):
         noise = (_NOISE * generator.standard_normal((q, _BATCH))).astype(np.float32)
-        slopes = loss.gradient(now, X[batch], codes[batch], noise, of_whiteners)
+        slopes: Any = loss.gradient(now, X[batch], codes[batch], noise, of_whiteners)
         pace = math.sqrt(1 - _SQUARES_MOMENTUM**step) / (1 - _MOMENTUM**step)
         pace *= 1 - (step - 1) / steps
-        for values, slope, (mean, square), own in zip(now, slopes, averages, rates, strict=False):
+        for values, slope, (mean, square), own in zip(
+            moving, slopes, averages, rates, strict=False
+        ):
             mean += (1 - _MOMENTUM) * (slope - mean)
             square += (1 - _SQUARES_MOMENTUM) * (slope * slope - square)
             values -= own * pace * mean / (np.sqrt(square) + _LEAST_SLOPE)

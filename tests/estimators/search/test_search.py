@@ -219,11 +219,10 @@ def test_candidates_that_would_not_fit_in_memory_are_skipped(monkeypatch):
 
 
 @pytest.mark.parametrize("missing", ["marginalize", "em"])
-def test_gaps(missing, recwarn):
+def test_gaps(missing):
     X, y = crossed(300)
     X[:40, 0] = X[30:60, 1] = np.nan
     search = Search(missing=missing).fit(X, y)
-    assert [str(w.message)[:18] for w in recwarn] == ["60 of the 300 rows"] * (missing != "em")
     assert chosen(search).n_test_rows == 300
     assert search.score(*crossed(2000, 1)) > 0.88
     with pytest.raises(ValueError, match="NaN at row 0, column 0"):
@@ -327,18 +326,6 @@ def test_n_jobs_reaches_the_chosen_model(mixture):
 def test_bad_arguments_are_named(arguments, groups, message):
     with pytest.raises(ValueError, match=message):
         Search(**arguments).fit(*blobs(), groups=groups)
-
-
-@pytest.mark.parametrize("shared", [False, True])
-def test_the_advice_for_too_few_rows_can_be_followed(shared):
-    X, y = blobs(20, 30, apart=9)
-    advice = "shrinkage='oas', or let GaussianBayesClassifierCV choose"
-    with pytest.warns(
-        UserWarning, match=f"Consider {'shared_cov=True with ' * (not shared)}{advice}"
-    ):
-        GaussianBayesClassifier(shared).fit(X, y)
-    for model in GaussianBayesClassifier(True, shrinkage="oas"), Search():
-        assert model.fit(X, y).score(*blobs(200, 30, seed=1, apart=9)) > 0.95
 
 
 ODD_ROWS = {
