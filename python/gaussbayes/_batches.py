@@ -94,7 +94,7 @@ class Learner:
         name = type(estimator).__name__
         self.n_rows = 0
         self._estimator = estimator
-        self._summary: Any = model_of(estimator) if resume else None
+        self._model: Any = model_of(estimator) if resume else None
         self._streams = is_sure = estimator._can_stream()
         if (sample or resume) and getattr(estimator, "missing", "raise") != "raise":
             # Whether it needs its rows may hang on their gaps. It then streams beside the sample.
@@ -121,9 +121,9 @@ class Learner:
         if self._reservoir is not None:
             self._reservoir.add(batch)
         if self._streams:
-            learn = self._estimator._summary if self._summary is None else self._summary.update
+            learn = self._estimator._model_of_batch if self._model is None else self._model.update
             with self._or_rows():
-                self._summary = learn(batch.X, batch.y, batch.sample_weight)
+                self._model = learn(batch.X, batch.y, batch.sample_weight)
         self.n_rows += len(batch.y)
 
     def merged(self, *others: Self) -> Self:
@@ -134,7 +134,7 @@ class Learner:
         whole._streams = all(part._streams for part in parts)
         for part in parts[1:]:
             if whole._streams:
-                whole._summary = whole._summary.merge(part._summary)
+                whole._model = whole._model.merge(part._model)
             if whole._reservoir is not None and part._reservoir is not None:
                 whole._reservoir = whole._reservoir.merged(part._reservoir)
         return whole
@@ -145,7 +145,7 @@ class Learner:
             raise ValueError(f"There are no {noun}s to learn from.")
         if self._streams:
             with self._or_rows():
-                return estimator._adopt(self._summary)
+                return estimator._adopt(self._model)
         assert self._reservoir is not None
         X, y, weights, groups = self._reservoir.batch()
         if len(y) < self.n_rows:

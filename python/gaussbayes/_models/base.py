@@ -44,7 +44,8 @@ _OF_EACH_CALL = {"n_jobs", "dtype"}
 class Model:
     """An estimator's arguments, its classes and features, their statistics, and a calibration.
 
-    It is solved on first use. A family says how to summarise rows, and which runners follow.
+    It is solved on first use. A subclass is a *family*: it says which statistics it takes from
+    rows, and which runners follow from them.
     """
 
     #: The name of the public class.
@@ -79,7 +80,7 @@ class Model:
         """Return X as this family takes it, and its column names."""
         return as_rows(X, accept_sparse=cls.accepts_sparse)
 
-    def _summarise(self, sample: Sample, classes: Array) -> Any:
+    def _gather(self, sample: Sample, classes: Array) -> Any:
         """Return the statistics of a batch with these classes, fit to be added to any so far."""
         raise NotImplementedError
 
@@ -139,7 +140,7 @@ class Model:
 
     def fitted(self, sample: Sample) -> Self:
         """Return the blank model with all that these rows tell, which are all that it will see."""
-        return replace(self, statistics=self._summarise(sample, self.schema.classes))
+        return replace(self, statistics=self._gather(sample, self.schema.classes))
 
     @classmethod
     def fit(cls, arguments: Mapping[str, Any], X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -149,7 +150,7 @@ class Model:
             return model.checked().fitted(sample).solved()
 
     @classmethod
-    def summary(
+    def of_batch(
         cls,
         arguments: Mapping[str, Any],
         X: Any,
@@ -160,20 +161,24 @@ class Model:
         """Start a stream. Priors and costs are not looked at, since classes may be yet to come."""
         model, sample = cls.blank(arguments, X, y, sample_weight, whole)
         with naming_columns(model.schema.feature_names):
-            return replace(model, statistics=model._summarise(sample, model.schema.classes))
+            return replace(model, statistics=model._gather(sample, model.schema.classes))
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add a batch, which may bring new classes."""
         batch, sample = self.blank(self.arguments, X, y, sample_weight, whole=False)
-        self.schema.check(self.estimator, *batch.schema[1:4])
+        self._require_features_of(batch.schema)
         with naming_columns(self.schema.feature_names):
-            statistics = self._summarise(sample, batch.schema.classes)
+            statistics = self._gather(sample, batch.schema.classes)
         return self._plus(replace(batch, statistics=statistics))
 
     def merge(self, other: Self) -> Self:
         """Add the statistics of another model. Its classes may differ."""
-        self.schema.check(self.estimator, *other.schema[1:4])
+        self._require_features_of(other.schema)
         return self._plus(other)
+
+    def _require_features_of(self, other: Schema) -> None:
+        names, labels = other.feature_names, other.column_labels
+        self.schema.check(self.estimator, other.n_features, names, labels)
 
     def _plus(self, other: Self) -> Self:
         ours, theirs = self._aligned(other)
@@ -358,12 +363,15 @@ class Model:
         values: Array | None,
         labels: Array | None,
     ) -> None:
-        """Fill the outputs of an epilogue."""
+        """Fill the outputs of an epilogue.
+
+        ``single`` means that single precision is welcome, so the plan may be a screen.
+        """
         runner, single = runner.for_rows(rows), self.result_type(rows) is np.float32
         names, n_jobs = None if labels is None else self.schema.classes, self.arguments["n_jobs"]
         if (n := rows.shape[0]) > 1 and epilogue is _LABELS:  # Screens change no label.
             single = single or runner.repays_screens(rows)
-        # A few plain rows nearly always score at the first attempt, with no more ado.
+        # A short cut for a few rows. If any fails, the runner does them all again, with its care.
         if 0 < n <= _BRIEF_ROWS and (names is None or not names.dtype.hasobject):
             scorer = runner.scorer(epilogue, single)
             if scorer(epilogue, rows, values, labels, names, n_jobs) is None:

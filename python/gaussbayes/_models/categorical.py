@@ -136,7 +136,7 @@ class CategoricalModel(DiscreteModel):
     }
     scored = ("n_categories_", *DiscreteModel.scored)
 
-    def _summarise(self, sample: Sample, classes: Array) -> Counts:
+    def _gather(self, sample: Sample, classes: Array) -> Counts:
         least, greatest, gaps, fractions = self.backend.survey_columns(sample.X)
         if gaps.any() or least.min() < 0 or greatest.max() >= _MOST_CATEGORIES:
             _require_codes(sample.X, lambda cells: cells >= _MOST_CATEGORIES, "That is too large")

@@ -57,7 +57,12 @@ class Classification(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DensityModel(Model):
-    """A model that solves ``moments``, a set for each Gaussian, into a `Density`."""
+    """A model that solves ``moments``, a set for each Gaussian, into a `Density`.
+
+    That is `uncalibrated`. With Student's tails it is `density`, which gives log densities. For
+    labels and probabilities it is reduced to any rank (`deciding`), given the tails (`untempered`)
+    and then the temperature (`posterior`). With no rank and no calibration, all five are equal.
+    """
 
     methods = frozenset(
         {

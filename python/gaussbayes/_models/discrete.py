@@ -157,7 +157,7 @@ class MultinomialModel(DiscreteModel):
 
     estimator = "MultinomialNB"
 
-    def _summarise(self, sample: Sample, classes: Array) -> Counts:
+    def _gather(self, sample: Sample, classes: Array) -> Counts:
         X, d = sample.X, sample.X.shape[1]
         require_room_for_table(d, sample.n_classes)
         weights, sums = class_weights(sample), self.backend.sum_by_class(sample, math.nan)
@@ -264,7 +264,7 @@ class BernoulliModel(DiscreteModel):
             X.sum_duplicates()
         return X, names
 
-    def _summarise(self, sample: Sample, classes: Array) -> Counts:
+    def _gather(self, sample: Sample, classes: Array) -> Counts:
         d, threshold = sample.X.shape[1], _threshold_rule(self.arguments["binarize"])(sample.X)
         require_room_for_table(2 * d, sample.n_classes)
         weights, sums = class_weights(sample), self.backend.sum_by_class(sample, threshold).T

@@ -112,7 +112,7 @@ class GaussianModel(DensityModel):
 
     # Learning.
 
-    def _summarise(self, sample: Sample, classes: Array) -> Any:
+    def _gather(self, sample: Sample, classes: Array) -> Any:
         backend, complete = self.backend, self.complete_rows(sample)
         if complete is not sample and self.settings.missing == "em":
             if self.settings.kind != "diagonal":

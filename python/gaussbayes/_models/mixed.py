@@ -162,7 +162,7 @@ class MixedModel(Model):
     def fitted(self, sample: Sample) -> Self:
         return replace(self, statistics=self._statistics(sample, is_whole=True))
 
-    def _summarise(self, sample: Sample, classes: Array) -> MixedStatistics:
+    def _gather(self, sample: Sample, classes: Array) -> MixedStatistics:
         return self._statistics(sample, is_whole=False)
 
     def _statistics(self, sample: Sample, is_whole: bool) -> MixedStatistics:

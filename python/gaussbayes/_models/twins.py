@@ -337,7 +337,7 @@ class NaiveModel(TwinModel):
     dependants: ClassVar[Mapping[str, tuple[str, ...]]] = {"class_count_": ("unseen",)}
     scored = ("theta_", "var_", "class_prior_")
 
-    def _summarise(self, sample: Sample, classes: Array) -> NaiveStatistics:
+    def _gather(self, sample: Sample, classes: Array) -> NaiveStatistics:
         moments, unweighted = Moments.of(self.backend, sample, "diagonal"), None
         if sample.weights is not None:
             each_once = sample._replace(weights=np.sign(sample.weights))

@@ -128,12 +128,12 @@ class Classifier(Scoring, ClassifierMixin, BaseEstimator):
     # For streams of batches.
 
     def _can_stream(self) -> bool:
-        """Return whether the summaries of parts give the model that ``fit`` would, for any rows."""
+        """Return whether merging the models of batches gives that of ``fit``, for any rows."""
         return False
 
-    def _summary(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def _model_of_batch(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """Return the model of one batch, unsolved, to which others can be added."""
-        return self._family.summary(self._arguments(), X, y, sample_weight)
+        return self._family.of_batch(self._arguments(), X, y, sample_weight)
 
     def _adopt(self, model: Any) -> Self:
         """Take a model in place of any so far, under this estimator's arguments."""
@@ -301,7 +301,7 @@ class StreamingClassifier(BayesClassifier):
             if self.__sklearn_is_fitted__():
                 model = self._following().update(X, y, sample_weight)
             else:
-                model = self._family.summary(self._arguments(), X, y, sample_weight, whole=True)
+                model = self._family.of_batch(self._arguments(), X, y, sample_weight, whole=True)
             return self._commit(model.with_classes(classes).checked())
 
     def merge(self, other: Self) -> Self:

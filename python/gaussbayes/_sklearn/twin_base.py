@@ -203,7 +203,7 @@ class NaiveTwin(Twin):
                 model = before.update(X, y, sample_weight)
             else:
                 self._validate_params()
-                model = self._family.summary(self._arguments(), X, y, sample_weight, whole=True)
+                model = self._family.of_batch(self._arguments(), X, y, sample_weight, whole=True)
                 classes = fixed_classes(model.backend, classes, None)
             if model.schema.classes is not classes:
                 positions_among(classes, model.schema.classes)  # It refuses any other.
@@ -213,9 +213,9 @@ class NaiveTwin(Twin):
     def _can_stream(self) -> bool:
         return True
 
-    def _summary(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def _model_of_batch(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         self._validate_params()
-        return super()._summary(X, y, sample_weight)
+        return super()._model_of_batch(X, y, sample_weight)
 
 
 class DiscriminantTwin(Twin):

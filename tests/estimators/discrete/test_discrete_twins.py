@@ -109,7 +109,7 @@ def test_batches_and_merges_equal_one_fit(backend, name, problem, pieces):
     for rows in np.array_split(np.argsort(X.sum(axis=1)), min(pieces, len(y))):
         each = None if weights is None else weights[rows]
         streamed.set_params(backend=backend).partial_fit(X[rows], y[rows], np.unique(y), each)
-        parts.append(merged._summary(X[rows], y[rows], each))  # Their classes differ.
+        parts.append(merged._model_of_batch(X[rows], y[rows], each))  # Their classes differ.
     theirs.fit(X, y, weights)
     assert_same(streamed, theirs, X)
     assert_same(merged._adopt(functools.reduce(type(parts[0]).merge, parts)), theirs, X)
