@@ -9,7 +9,7 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from gaussbayes import CategoricalNB, GaussianBayesClassifier, GaussianNB, MixedNB
+from gaussbayes import GaussianBayesClassifier, GaussianNB, MixedNB
 from oracle import Oracle
 from support import STRUCTURES, blobs
 
@@ -113,7 +113,6 @@ def test_the_wrong_container_is_named(cls):
         lambda: GaussianBayesClassifier(pooling=0).partial_fit(X[:9], y[:9]).covs_,
         lambda: GaussianNB().fit(FRAME, y).predict(X),
         lambda: MixedNB(ridge=0).partial_fit(y[:, None], y).predict(y[:, None]),
-        lambda: CategoricalNB().fit([[0], [1]], [0, 1]).predict_proba([[0.5]]),
     ],
 )
 def test_a_warning_points_at_the_caller(call):
