@@ -1,11 +1,15 @@
-"""The manual's examples run, its links lead somewhere, and its reference leaves nothing out."""
+"""The manual's examples print what it shows, its links lead somewhere, and it lists every name."""
 
 import ast
 import doctest
 import inspect
 import re
+import shlex
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import matplotlib
@@ -19,7 +23,8 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PACKAGE = Path(gaussbayes.__file__).parent
 
-FENCE = re.compile(r"^ *```(?P<language>\w*)[^\n]*\n(?P<code>.*?)^ *``` *$", re.M | re.S)
+FENCE = re.compile(r"^ *```(?P<language>[^\n]*)\n(?P<code>.*?)^ *``` *$", re.M | re.S)
+DECIMAL = re.compile(r"\d+\.\d+")
 LINK = re.compile(r"\]\(([^)\s]+)[^)]*\)|^\[[^\]]+\]: +(\S+)|(?:src|href)=\"([^\"]+)\"", re.M)
 
 
@@ -27,14 +32,34 @@ def read(path):
     return path.read_text(encoding="utf-8")
 
 
-def python_blocks(page):
-    """Return each block, padded so that a traceback gives its line in the page."""
+class Example(NamedTuple):
+    """Python, padded so that a traceback gives its line in the page, or else a command."""
+
+    is_python: bool
+    code: str
+    output: str | None
+    is_rough: bool = False  # Whether decimals may be 1% off, as a search's are between machines.
+
+
+def examples(page):
+    """Yield each `python` block with any `text` right below it, and each `console` command."""
     text = read(page)
-    return [
-        "\n" * text.count("\n", 0, block.start("code")) + textwrap.dedent(block["code"])
-        for block in FENCE.finditer(text)
-        if block["language"] == "python"
-    ]
+    for block in FENCE.finditer(text):
+        if block["language"] == "python":
+            code = "\n" * text.count("\n", 0, block.start("code")) + textwrap.dedent(block["code"])
+            below = FENCE.match(text, block.end() + 2)
+            if below and below["language"] in ("text", "text roughly"):
+                yield Example(True, code, below["code"], below["language"] != "text")
+            else:
+                yield Example(True, code, None)
+        elif block["language"] == "console":
+            for command, output in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block["code"], re.M):
+                yield Example(False, command, output)
+
+
+def run_command(command):
+    words = [sys.executable, "-m", *shlex.split(command)]
+    return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def anchors(page):
@@ -77,11 +102,19 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("empty_folder")
-@pytest.mark.parametrize("page", list(filter(python_blocks, PAGES)), ids=lambda page: page.name)
-def test_python_blocks_run(page):
+@pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda p: p.name)
+def test_examples_print_what_the_page_shows(page, capsys):
     namespace = {"__name__": "__main__"}
-    for block in python_blocks(page):
-        exec(compile(block, str(page), "exec"), namespace)
+    for is_python, code, shown, is_rough in examples(page):
+        if is_python:
+            exec(compile(code, str(page), "exec"), namespace)
+        printed = capsys.readouterr().out if is_python else run_command(code)
+        if is_rough:
+            found, expected = (list(map(float, DECIMAL.findall(t))) for t in (printed, shown))
+            assert found == pytest.approx(expected, rel=0.01)
+            assert DECIMAL.split(printed) == DECIMAL.split(shown)
+        elif shown is not None:
+            assert printed == shown
 
 
 @pytest.mark.usefixtures("empty_folder")
@@ -102,21 +135,41 @@ def test_blocks_and_broken_links_are_found(tmp_path):
     page.write_text(
         "# A `b`, c\n[ok](#a-b-c) [ok](page.md) [ok](https://example.org/x) `f[0](x)`\n"
         "[no](#d) ![no](gone.png)\n```sh\nf[0](y)\n```\n- Item\n  ```python\n  x = 1\n  ```\n"
+        "\n```text\n1\n```\n```console\n$ a b\nc\n\nd\n$ e\n```\n"
     )
     assert broken_links(page) == ["#d", "gone.png"]
-    assert python_blocks(page) == ["\n" * 8 + "x = 1\n"]
+    assert list(examples(page)) == [
+        Example(True, "\n" * 8 + "x = 1\n", "1\n"),
+        Example(False, "a b", "c\n\nd\n"),
+        Example(False, "e", ""),
+    ]
 
 
-def test_the_reference_has_every_public_name():
+OWN_ESTIMATORS = [
+    gaussbayes.GaussianBayesClassifier,
+    gaussbayes.GaussianMixtureClassifier,
+    gaussbayes.GaussianBayesClassifierCV,
+    gaussbayes.MixedNB,
+]
+
+
+def test_the_reference_has_every_public_name_and_help_describes_it():
     names = set(gaussbayes.__all__)
-    for name in gaussbayes.__all__:
-        parameters = inspect.signature(getattr(gaussbayes, name)).parameters
-        names |= {each for each in parameters if not each.startswith("_")}
-    for cls in gaussbayes.GaussianBayesClassifier, gaussbayes.MixedNB:
-        members = set(dir(cls)) - set(dir(BaseEstimator))
-        names |= {name for name in members if not re.fullmatch(r"_.*|set_\w+_request", name)}
+    for cls in OWN_ESTIMATORS:
+        for name in set(dir(cls)) - set(dir(BaseEstimator)):
+            if hasattr(cls, name) and not re.fullmatch(r"_.*|set_\w+_request", name):
+                assert inspect.getdoc(getattr(cls, name)), name
+                names.add(name)
     code = " ".join(re.findall(r"`([^`]+)`", FENCE.sub("", read(ROOT / "docs" / "api.md"))))
     assert names - set(re.findall(r"\w+", code)) == set()
+
+
+@pytest.mark.parametrize("cls", OWN_ESTIMATORS)
+def test_the_reference_has_the_signature(cls):
+    shown = re.search(rf"^{cls.__name__}\((.*?)^\)", read(ROOT / "docs" / "api.md"), re.M | re.S)
+    real = inspect.signature(cls).parameters.values()
+    bare = inspect.Signature([each.replace(annotation=each.empty) for each in real])
+    assert f"({' '.join(shown[1].split())})" == str(bare).replace("'", '"')
 
 
 @pytest.mark.parametrize(

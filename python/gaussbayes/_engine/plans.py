@@ -91,7 +91,7 @@ def spans_of(sizes: Array) -> list[slice]:
 def folded_and_tempered(plan: Plan, sizes: Array, costs: Floats | None, temperature: float) -> Plan:
     """Return the plan that adds up each class's components, and then applies the temperature.
 
-    Its ``precise`` plan is still theirs. docs/mathematics.md proves the wider bound.
+    Its ``precise`` plan is still theirs. docs/internals/methods.md proves the wider bound.
     """
     form, bound, most = plan.form, plan.bound, int(sizes.max())
     if isinstance(form, forms.Pruned):

@@ -2,8 +2,8 @@
 
 The default covariance mends the textbook estimate where the rows cannot support it. It needs only
 the moments, so streams and merges give the same, and no unit or offset changes it.
-docs/mathematics.md has every step, with C for a class's covariance, P for the pooled one, R for the
-ridge and f for degrees of freedom.
+docs/mathematics.md has the steps and docs/internals/methods.md the rule, with C for a class's
+covariance, P for the pooled one, R for the ridge and f for degrees of freedom.
 """
 
 from __future__ import annotations

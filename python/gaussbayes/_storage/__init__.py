@@ -1,4 +1,4 @@
-"""Model files, and the state that they and pickles hold. docs/model-files.md has the format.
+"""Model files, and the state that they and pickles hold. docs/internals/file-format.md has more.
 
 Nothing is compressed, so what a file unpacks to is in proportion to its size.
 """
