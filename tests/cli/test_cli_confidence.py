@@ -43,7 +43,7 @@ def test_any_model_gives_confidence_and_top_classes(model, tmp_path):
 
 def test_without_a_calibration_only_chi2_rejects(tmp_path):
     paths = files(tmp_path, model := gaussbayes.GaussianBayesClassifier().fit(X, y))
-    assert "--reject-by chi2" in refusal("predict", *paths, "--reject", 0.1)
+    assert "--model auto. --reject-by chi2" in refusal("predict", *paths, "--reject", 0.1)
     outcome = succeed("predict", *paths, "--reject", 0.1, "--reject-by", "chi2")
     expected = model.classify(X, 0.1, by="chi2").accepted
     assert outcome.column("accepted") == [str(flag).lower() for flag in expected]

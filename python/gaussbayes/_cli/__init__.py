@@ -115,6 +115,7 @@ def _report(level: str, message: object) -> None:
     # The library's advice names its arguments, and here those are options.
     message = re.sub(r"\bmissing=['\"](\w+)['\"]", r"--missing \1", str(message))
     message = re.sub(r"\bby=['\"]chi2['\"]", "--reject-by chi2", message)
+    message = re.sub(r"Call calibrate\b.*ClassifierCV", "Fit it with --model auto", message)
     over_progress_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
     print(f"{over_progress_bar}gaussbayes: {level}: {message}", file=sys.stderr)
 

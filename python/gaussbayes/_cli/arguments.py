@@ -173,8 +173,8 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--missing",
         choices=["raise", "marginalize", "em"],
-        help="raise: stop at a missing number or label; marginalize: leave its row out of fitting, "
-        "and classify it by its other features; em: also fit from those",
+        help="raise: stop at a missing number or label; em: fit and classify by the cells that are "
+        "there; marginalize: the same, but fit without rows with gaps if they are few",
     )
     parser.add_argument(
         "--na",

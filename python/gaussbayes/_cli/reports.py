@@ -251,7 +251,8 @@ def demonstrate(arguments: Namespace) -> None:
     print(
         f"Breast cancer: {X.shape[1]} features, {len(y_train)} rows to fit, {len(y_test)} to test"
     )
-    print(f"Back end: {setup['backend']} (target {setup['target']}, threads {setup['threads']})\n")
+    details = f" ({setup['target']}, {counted(setup['threads'], 'thread')})"
+    print(f"Back end: {setup['backend']}{details if setup['target'] else ''}\n")
     print_table(rows)
     print(
         "\npinv drops each class's weakest directions, as SciPy's allow_singular=True does."

@@ -1,6 +1,7 @@
 """The arithmetic: rows, plans, and the back ends that sum the one and run the other.
 
-Here is the adapter over the C++ core, and the choice between its targets and NumPy.
+Here is the adapter over the C++ core, and the choice between it and NumPy. The core has a module
+for each instruction set, which the code calls a target, as compilers do.
 """
 
 from __future__ import annotations
@@ -135,7 +136,7 @@ def _choose_target() -> str:
         return targets[-1]
     if asked not in targets:
         raise ValueError(
-            f"GAUSSBAYES_TARGET is {asked!r}, but the targets that this CPU can run are "
+            f"GAUSSBAYES_TARGET is {asked!r}, but the instruction sets that this CPU can run are "
             f"{', '.join(targets)}."
         )
     return asked

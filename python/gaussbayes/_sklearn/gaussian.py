@@ -48,7 +48,8 @@ class GaussianBayesClassifier(StreamingClassifier):
         The features are independent and have one variance.
     priors : None, "empirical", "uniform", sequence or mapping, default=None
         Class frequencies by default. A sequence is in ``classes_`` order, and a mapping goes from
-        label to prior, as does a pandas Series. They sum to 1, and never change a covariance.
+        label to prior, as does a pandas Series. A mapping may have further labels. Priors sum to 1,
+        may be 0, and never change a covariance.
     ridge : "auto", float or array-like of shape (n_features,), default="auto"
         Added to the diagonal of a full covariance, and the floor of other variances. ``"auto"`` is
         1e-6 of each feature's pooled variance, so units do not matter, and it leaves out the
@@ -63,14 +64,16 @@ class GaussianBayesClassifier(StreamingClassifier):
         The share of the pooled covariance that is mixed into each class's. ``"auto"`` mends a class
         that has few rows, or is constant in some direction. 0 gives the textbook estimate.
     shrinkage : "auto", None, float, "oas" or "ledoit_wolf", default="auto"
-        The share of the target that is mixed in after that, or a way to estimate it. ``"auto"``
+        How far the covariance then moves toward ``shrinkage_target``, from 0 to 1. ``"auto"``
         weakens the correlations where there are under six rows for each feature. Both are off once
-        any of ``pooling``, ``shrinkage``, ``ridge`` and ``singular`` is given.
+        any of ``pooling``, ``shrinkage``, ``ridge`` and ``singular`` is given. ``"oas"`` and
+        ``"ledoit_wolf"`` estimate it, for full covariances without pooling.
     shrinkage_target : {"diagonal", "spherical"}, default="diagonal"
         The covariance's own diagonal, which is unit-free, or its mean variance.
     singular : {"regularize", "raise", "pinv"}, default="regularize"
-        What becomes of a covariance that is singular after the ridge. ``"pinv"`` treats every full
-        covariance as ``scipy.stats.multivariate_normal(allow_singular=True)`` does.
+        What becomes of a covariance that is singular after the ridge. ``"regularize"`` adds a
+        little to its diagonal, and ``"raise"`` names the class and the features. ``"pinv"`` treats
+        every full covariance as ``scipy.stats.multivariate_normal(allow_singular=True)`` does.
     rank : int, optional
         The number of Fisher directions that a shared full model transforms and predicts with.
     costs : array-like of shape (n_classes, n_classes), optional
