@@ -64,7 +64,7 @@ def test_models_that_take_several_spans_and_runs(structure, d, K):
     rng = np.random.default_rng(0)
     y = np.arange(3000) % K
     X = rng.standard_normal((3000, d)) + rng.normal(0, 0.05, (K, d))[y]
-    model = GaussianBayesClassifier(**STRUCTURES[structure]).fit(X, y)
+    model = GaussianBayesClassifier(pooling=0, **STRUCTURES[structure]).fit(X, y)
     # One class at a time, which is far quicker than the oracle at this size.
     for k in (0, K // 2, K - 1):
         rows = X - model.means_[y] if structure == "shared" else X[y == k]

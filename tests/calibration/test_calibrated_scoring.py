@@ -81,12 +81,13 @@ def test_float32_keeps_its_promise(structure, temperature, df, engine):
 def test_wide_models_are_still_pruned_and_right(temperature, df):
     X, y = blobs(rows=200, d=64, classes=12)
     X = X * (1 + y[:, None] / 10) + 5 * np.eye(64)[y] + 5 * np.eye(64)[y + 20]
-    model = with_calibration(GaussianBayesClassifier(backend="native").fit(X, y), temperature, df)
+    model = GaussianBayesClassifier(pooling=0, backend="native").fit(X, y)
+    model = with_calibration(model, temperature, df)
     plan = model._current().posterior.plan
     assert isinstance(plan(forms.Need.LABELS, False).form, forms.Pruned)
     assert isinstance(plan(forms.Need.TOP_K, False).form, forms.Pruned) == (temperature < 2)
     rows = np.vstack([X[:200], (X[:200] + X[200:400]) / 2])
-    assert_scores(model, rows, *reference(Oracle(X, y), rows, df))
+    assert_scores(model, rows, *reference(Oracle(X, y, pooling=0), rows, df))
 
 
 @pytest.mark.parametrize("df", [None, 5.0])

@@ -49,14 +49,14 @@ def reloaded(model, path):
 def unpack(content):
     """Return the header and the data of a model file."""
     signature, version, header_size, data_size = PREAMBLE.unpack_from(content)
-    assert (signature, version) == (b"\x89GBAYES\n", 1)
+    assert (signature, version) == (b"\x89GBAYES\n", 3)
     assert len(content) == PREAMBLE.size + header_size + data_size + 32
     assert hashlib.sha256(content[:-32]).digest() == content[-32:]
     body = content[PREAMBLE.size : -32]
     return json.loads(body[:header_size]), body[header_size:]
 
 
-def pack(header, data=b"", version=1):
+def pack(header, data=b"", version=3):
     """Return a model file with a valid checksum, whatever it holds."""
     text = header if isinstance(header, bytes) else json.dumps(header).encode()
     content = PREAMBLE.pack(b"\x89GBAYES\n", version, len(text), len(data)) + text + data

@@ -17,7 +17,9 @@ import pytest
 from storage_support import ESTIMATORS, PREAMBLE, fitted, pack, unpack
 
 import gaussbayes
+from gaussbayes import _storage
 from gaussbayes import _support as memory
+from gaussbayes._storage.values import RECORDS
 
 # Arguments come back unjudged, so one of the wrong type is found out only on use.
 CLEAN_ERRORS = (ValueError, TypeError, np.linalg.LinAlgError)
@@ -176,7 +178,7 @@ def test_a_file_makes_only_plain_values(load, content, words):
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
-def test_statistics_have_to_fit_the_classes_and_features(load, tmp_path, name):
+def test_statistics_have_to_fit_the_classes_and_features(load, name):
     model = fitted(name)[0]
     del model.feature_names_in_
     for attribute, value in [
@@ -184,10 +186,10 @@ def test_statistics_have_to_fit_the_classes_and_features(load, tmp_path, name):
         ("n_features_in_", 2),
         ("n_features_in_", 10**12),
     ]:
-        spoilt = copy.copy(model)
-        vars(spoilt)[attribute] = value
+        state = {**model.__getstate__(), attribute: value}
+        _storage.write(spoilt := io.BytesIO(), name, state, RECORDS)
         with pytest.raises(ValueError, match="does not hold a valid model"):
-            load(saved(spoilt, tmp_path))
+            load(spoilt.getvalue())
 
 
 def places(node):

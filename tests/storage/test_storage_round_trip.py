@@ -250,11 +250,10 @@ def test_any_plain_value_survives(tmp_path, value):
     assert_identical(reloaded(model, tmp_path / "a.model").priors, value)
 
 
-@pytest.mark.filterwarnings("ignore:.* is matched by position")
 def test_array_likes_as_arguments(path):
     X, y = blobs()
-    priors = pd.Series([0.2, 0.3, 0.5], list("abc"))
-    costs = pd.DataFrame(1 - np.eye(3), list("abc"), list("xyz"))
+    priors = pd.Series([0.2, 0.3, 0.5], [2, 0, 1])
+    costs = pd.DataFrame(1 - np.eye(3), [1, 2, 0], [1, 2, 0])
     model = GaussianBayesClassifier(priors=priors, costs=costs, ridge=pl.Series([0.0, 1, 2, 3]))
     loaded = reloaded(model.fit(X, y), path)
     pd.testing.assert_series_equal(loaded.priors, priors)
@@ -338,7 +337,7 @@ def test_what_cannot_be_stored_is_named_and_the_old_file_stays(path):
         ),
         (GaussianBayesClassifier(priors={print: 1}), "priors holds an object"),
         (GaussianBayesClassifier(costs=np.zeros(2, "i4,i4")), "costs holds an array"),
-        (Derived(), "Derived is not one"),
+        (Derived(), "not a Derived"),
     ]:
         with pytest.raises(TypeError, match=words):
             model.save(path)

@@ -41,7 +41,7 @@ import json, pathlib, numpy as np, polars, gaussbayes
 for case in map(pathlib.Path, sys.argv[1:]):
     expected = json.loads(case.read_text())
     model = gaussbayes.load_model(case.with_suffix(".model"))
-    X = polars.DataFrame(expected["X"])
+    X = polars.DataFrame(X) if isinstance(X := expected["X"], dict) else np.array(X)
     assert model.predict(X).tolist() == expected["predict"], case
     np.testing.assert_allclose(model.predict_proba(X), expected["predict_proba"], rtol=1e-9)
     print(model.backend_)
@@ -60,9 +60,9 @@ def test_it_has_the_methods_and_the_results_of_the_estimator(case):
     )
     assert isinstance(model, gaussbayes.TrainedModel)
     for name in "classes_", "n_features_in_", "feature_names_in_":
-        assert_equal(getattr(model, name), getattr(estimator, name))
+        assert_equal(getattr(model, name, None), getattr(estimator, name, None))
     for name, more in METHODS.items():
-        if hasattr(estimator, name):
+        if hasattr(estimator, name) and (name != "transform" or "transform" in stored):
             assert_equal(getattr(model, name)(X, *more), getattr(estimator, name)(X, *more))
     assert model.score(X, stored["y"]) == np.mean(np.equal(stored["predict"], stored["y"]))
 
@@ -117,9 +117,9 @@ def test_rows_that_do_not_suit(tmp_path):
     model = opened(gaussbayes.GaussianBayesClassifier().fit(X, y), tmp_path)
     assert not hasattr(model, "feature_names_in_")
     for rows, message in (
-        (X[0], "shape is"),
+        (X[0], "Reshape your data"),
         (X[:, :2], "expecting 4"),
-        ([["a"] * 4], "real numbers"),
+        ([["a"] * 4], "strings"),
     ):
         with pytest.raises(ValueError, match=message):
             model.predict(rows)

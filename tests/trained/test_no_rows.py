@@ -22,7 +22,7 @@ METHODS = {
     **dict.fromkeys(["predict_joint_log_proba", "decision_function", "mahalanobis"], ()),
     "score_samples": (),
     "predict_top_k": (2,),
-    "classify": (0.01,),
+    "classify": (),
 }
 CONTAINERS = {
     "array": lambda cells: cells,

@@ -139,7 +139,8 @@ class CategoricalModel(DiscreteModel):
     def _gather(self, sample: Sample, classes: Array) -> Counts:
         least, greatest, gaps, fractions = self.backend.survey_columns(sample.X)
         if gaps.any() or least.min() < 0 or greatest.max() >= _MOST_CATEGORIES:
-            _require_codes(sample.X, lambda cells: cells >= _MOST_CATEGORIES, "That is too large")
+            why = "That is too large for a category code"
+            _require_codes(sample.X, lambda cells: cells >= _MOST_CATEGORIES, why)
         sizes, codes = np.maximum(greatest.astype(np.int64) + 1, self._least_sizes()), None
         require_room_for_table(sizes.sum(dtype=np.float64), sample.n_classes)
         if fractions.any():

@@ -214,7 +214,8 @@ class TwinModel(Model):
             and all(np.dtype(dtype).kind in "biuf" for dtype in dtypes.values())
         ):
             raise ValueError("The stored attributes are not arrays of numbers.")
-        if lacking := sorted({*dtypes, *cls.scored} - {*values, *cls._deferrable(values)}):
+        present = dtypes.keys() & {*values, *cls._deferrable(values)}
+        if lacking := sorted({*dtypes, *cls.scored} - present):
             raise ValueError(f"The model lacks its attribute {lacking[0]}.")
         K = len(schema.classes)
         sizes = {"K": K, "d": schema.n_features, "m": 1 if K == 2 else K, "3": 3}
