@@ -7,6 +7,8 @@ import os
 import platform
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -79,7 +81,12 @@ def test_an_old_cpu_gets_the_baseline_target():
     qemu = shutil.which("qemu-x86_64")
     if qemu is None and not os.environ.get("CI"):
         pytest.skip("qemu-user is not installed")
-    result = json.loads(run_python(EXPERIMENT, prefix=[qemu, "-cpu", "Nehalem"]).stdout)
+    old_cpu, folder = [qemu, "-cpu", "Nehalem"], Path(load_target("baseline").__file__).parent
+    code = "import _core_baseline as core; print(*core.runnable_targets())"
+    assert run_python(code, prefix=old_cpu, PYTHONPATH=str(folder)).stdout.split() == ["baseline"]
+    if subprocess.run([*old_cpu, sys.executable, "-c", "import numpy"], check=False).returncode:
+        pytest.skip("NumPy itself does not run on that CPU, as where OPENBLAS_CORETYPE is set")
+    result = json.loads(run_python(EXPERIMENT, prefix=old_cpu).stdout)
     assert (result["used"], result["target"]) == ("native", "baseline")
     assert (result["targets"], result["right"]) == (["baseline"], IRIS_RIGHT)
 

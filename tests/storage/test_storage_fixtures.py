@@ -15,6 +15,8 @@ from gaussbayes._storage import FORMAT_VERSION
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 CASES = sorted(FIXTURES.glob("format-*/*.json"))
 READERS = {".model": gaussbayes.load, ".pickle": lambda path: pickle.loads(path.read_bytes())}
+# One pickle holds an argument of scikit-learn's own, which warns of any other version.
+pytestmark = pytest.mark.filterwarnings("ignore:Trying to unpickle estimator OAS")
 
 
 def test_every_format_and_every_estimator_has_fixtures():
