@@ -5,6 +5,8 @@
 
 #if defined(__AVX__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "common.hpp"
@@ -95,6 +97,11 @@ GB_INLINE V add_product(V sum, V a, V b) {
     asm("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
   }
   return sum;
+#elif defined(__aarch64__) && !defined(__clang__)
+  // GCC would multiply two broadcast numbers before it broadcasts them, and so round twice.
+  if constexpr (std::is_same_v<V, Vec<double, 2>>) return vfmaq_f64(sum, a, b);
+  if constexpr (std::is_same_v<V, Vec<float, 4>>) return vfmaq_f32(sum, a, b);
+  return sum + a * b;
 #else
 #ifdef __clang__
   // Fuses this product. Where `sum` is a product too, Clang could otherwise pick either.
