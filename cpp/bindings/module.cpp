@@ -236,7 +236,8 @@ py::list bind_runnable_targets() {
 
 }  // namespace
 
-PYBIND11_MODULE(GB_MODULE, module) {
+// Long calls release the GIL on every Python, so nothing in the core relies on it.
+PYBIND11_MODULE(GB_MODULE, module, py::mod_gil_not_used()) {
   follow_main_thread();
   module.attr("SINGLE_SPAN") = kSingleSpan;
   module.attr("MULTIPLIES_PAIRS") = kMultipliesPairs;
