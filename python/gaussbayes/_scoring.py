@@ -332,8 +332,9 @@ class Scoring:
     def leave_one_out(self, X: ArrayLike, y: ArrayLike) -> Array:
         """Return each training row's posteriors from the fit without it, in closed form.
 
-        The priors and the ridge stay as fitted. A row that the fit left out for its gaps gets its
-        ordinary posteriors.
+        The priors, the ridge and the pooling stay as fitted. A row that the fit left out for its
+        gaps gets its ordinary posteriors. Where the default covariance shrinks, as it does below
+        six rows a feature, each row takes a whole fit, up to about a minute for all.
 
         Parameters
         ----------
@@ -349,8 +350,9 @@ class Scoring:
         Raises
         ------
         ValueError
-            Where there is no closed form: with weights, shrinkage, a reduced rank, a pseudo-inverse
-            or Student-t densities, or if a row is all the spread that its class has.
+            With weights, a given shrinkage, a reduced rank, a pseudo-inverse, Student-t densities
+            or a class of one row. Without the default covariance, also if a row is all the spread
+            that its class has.
         """
         model = self._current()
         rows = model.rows(X, self._picks_columns)

@@ -324,7 +324,7 @@ class TestLeaveOneOut:
     def test_a_tiny_class(self, new, size, reason):
         labels = np.where(np.arange(300) < size, 3, y)
         with pytest.raises(ValueError, match=reason):
-            new(diagonal=True).fit(X, labels).leave_one_out(X, labels)
+            new(diagonal=True, pooling=0).fit(X, labels).leave_one_out(X, labels)
 
     def test_two_equal_rows_under_the_classic_recipe(self, new):
         rows, labels = np.vstack([X, np.ones((2, 4))]), np.r_[y, 3, 3]

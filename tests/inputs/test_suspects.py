@@ -77,6 +77,7 @@ def test_no_real_measurement_is_taken_for_an_identifier(data_dir):
 
 def test_look_alikes():
     alike = [["setosa", "Setosa"], ["1", "1.0"], ["<=50K", "<=50K."], ["Red Oak", "Red\u00a0Oak"]]
+    alike.append(["elm", "\uff45\uff4c\uff4d"])
     distinct = ["a", "A", "AA", "Aa", "aa", "AABB", "AaBb", "aabb", "007", "7", "1.5", "10"]
     assert look_alikes([text for group in alike for text in group] + distinct) == alike
 

@@ -176,12 +176,12 @@ _FINAL_STOP = re.compile(r"\.0*$")
 
 
 def spelling(text: str) -> str:
-    """Return what is left of a text without its case, odd spaces, and a final stop or ``.0``."""
+    """Return what is left of a text without case, width, odd spaces, and a final stop or ``.0``."""
     return _tidy(text).casefold()
 
 
 def _tidy(text: str) -> str:
-    return _FINAL_STOP.sub("", unicodedata.normalize("NFC", " ".join(text.split())))
+    return _FINAL_STOP.sub("", unicodedata.normalize("NFKC", " ".join(text.split())))
 
 
 def look_alikes(texts: Iterable[str]) -> list[list[str]]:

@@ -272,6 +272,17 @@ class GaussianModel(DensityModel):
         ):
             if applies:
                 raise no_closed_form(reason)
+
+        def posteriors(model: Self, rows: Rows) -> Floats:
+            return model.values(model.posterior, Epilogue.PROBABILITIES, rows, K)
+
+        def refitted(row: int) -> Floats:
+            codes = np.where(np.arange(len(sample.codes)) == row, -1, sample.codes)
+            moments = Moments.of(self.backend, sample._replace(codes=codes), self.settings.kind)
+            ordered = {**self.ordered, "priors": self.priors}
+            without = replace(self, statistics=moments, ordered=ordered, warns=False)
+            return np.asarray(posteriors(without, sample.X[row : row + 1])[0])
+
         return leave_one_out(
             self.moments,
             self.settings,
@@ -282,7 +293,8 @@ class GaussianModel(DensityModel):
             sample,
             classes=self.schema.classes,
             n_jobs=self.arguments["n_jobs"],
-            ordinary=lambda rows: self.values(self.posterior, Epilogue.PROBABILITIES, rows, K),
+            ordinary=lambda rows: posteriors(self, rows),
+            refitted=refitted,
         )
 
     def _description(self) -> dict[str, Any]:

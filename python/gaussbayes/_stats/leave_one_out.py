@@ -5,8 +5,8 @@ x - a r and takes a r r' from the scatter. So each class k's covariance becomes 
 where B and g depend only on k and on whether it is c. A full covariance then follows from the
 matrix determinant lemma and Sherman-Morrison, which need nothing but distances under B.
 
-Only the part of a covariance that is scatter changes. The amounts of pooling and shrinkage stay as
-fitted, and so does all that was added: the ridge, the target of shrinkage, and any floor.
+Only the part of a covariance that is scatter changes. The amount of pooling stays as fitted, and so
+do the ridge and any floor. Where the default covariance would do more than that, a row is refitted.
 """
 
 from __future__ import annotations
@@ -30,6 +30,7 @@ from .moments import Moments, diagonals
 _NOTHING_LEFT = 1e-11
 # A chunk and its temporaries stay in cache, unless so few rows would starve the back end.
 _CHUNK_CELLS, _FEWEST_ROWS = 1 << 14, 512
+_MOST_PRODUCTS = 1e12  # In factoring the covariances of all refits: about a minute.
 
 
 def no_closed_form(reason: str) -> ValueError:
@@ -38,7 +39,7 @@ def no_closed_form(reason: str) -> ValueError:
 
 
 #: Takes rows (n, d), and the class c, residual r and stretch a of each. Gives their deviances
-#: (K, n) when they are left out, and NaN where a covariance then turns singular.
+#: (K, n) when they are left out, and NaN where the closed form does not hold.
 _Deviances: TypeAlias = Callable[[Floats, Array, Floats, Floats], Floats]
 
 
@@ -54,13 +55,19 @@ def leave_one_out(
     classes: Array,
     n_jobs: int | None,
     ordinary: Callable[[Rows], Floats],
+    refitted: Callable[[int], Floats],
 ) -> Floats:
     """Return the posteriors (n, K) of the training rows, each from the fit without it.
 
     A row with gaps, which has the code -1, was never in the fit and gets its ``ordinary`` ones.
+    ``refitted`` gives those of the row at a position, at the cost of a fit.
     """
     names, n, means = class_names(classes), moments.weights, class_means(moments)
     _check(moments, settings, covariance, sample, names)
+    if estimate.shrinkage.any():  # What it shrinks toward would give the row away.
+        if len(sample.codes) * len(estimate.shrinkage) * means.shape[1] ** 3 > _MOST_PRODUCTS:
+            raise no_closed_form("where the default covariance shrinks, and refits would take long")
+        return np.array([refitted(row) for row in range(len(sample.codes))])
     scatter = moments.stacked_scatter()
     scatter = diagonals(scatter) if settings.kind == "diagonal" else scatter
     downdate = _Downdate(n, means, scatter, settings, estimate, covariance, n_jobs)
@@ -77,16 +84,18 @@ def leave_one_out(
             rows, own = rows[fitted], own[fitted]
         residuals, stretches = rows - means[own], n[own] / (n[own] - 1)
         removed = stretches * np.einsum("ij,ij->i", residuals, residuals)
-        if (is_all := removed >= most_removed[own]).any():
+        if (is_all := removed >= most_removed[own]).any() and not settings.automatic:
             name = names[own[is_all.argmax()]]
             raise no_closed_form(f"when leaving out a row leaves {name} without spread")
         with np.errstate(all="ignore"):
             deviances = deviances_of(rows, own, residuals, stretches)
-        log_joint = (log_priors[:, None] - deviances / 2) / temperature
-        if not np.isfinite(best := log_joint.max(axis=0)).all():
-            raise no_closed_form("when leaving out a row makes a covariance singular")
-        odds = np.exp(log_joint - best)
+            log_joint = (log_priors[:, None] - deviances / 2) / temperature
+            odds = np.exp(log_joint - (best := log_joint.max(axis=0)))
         posteriors[span][fitted] = (odds / odds.sum(axis=0)).T
+        for row in span.start + np.flatnonzero(fitted)[is_all | ~np.isfinite(best)]:
+            if not settings.automatic:
+                raise no_closed_form("when leaving out a row makes a covariance singular")
+            posteriors[row] = refitted(row)
     return posteriors
 
 
@@ -132,12 +141,11 @@ class _Downdate:
         That is with ``less`` rows fewer in all, of which ``own_less`` are in its own class.
         """
         own, together = divisors(self.weights, self.settings.unbiased)
-        kept, pooling = 1 - self.estimate.shrinkage, self.estimate.pooling
-        gains = kept * pooling / max(together - less, 1)
+        gains = self.estimate.pooling / max(together - less, 1)
         part = np.multiply.outer(gains, self.scatter.sum(axis=0))
         if self.settings.shared_cov:
             return part, gains
-        alone = kept * (1 - pooling) / np.maximum(own - own_less, 1)
+        alone = (1 - self.estimate.pooling) / np.maximum(own - own_less, 1)
         return part + (self.scatter.T * alone).T, gains + own_less * alone
 
     def _distances(self, covariance: Covariance, means: Floats) -> Callable[[Floats], Floats]:
@@ -202,6 +210,11 @@ class _Downdate:
         to_means = self._distances(covariance, means)
         (bases, gains), (own_bases, own_gains) = self._from_scatter(1, 0), self._from_scatter(1, 1)
         bases, own_bases = shaped(bases), shaped(own_bases)
+        # The default covariance widens a column that is constant in a class but for the lost row.
+        widens = self.settings.automatic and not (
+            self.settings.shared_cov or self.settings.spherical
+        )
+        lone_cells = np.where(self.scatter > 0, self.scatter * (1 - _NOTHING_LEFT), np.inf)
 
         def downdated(base: Floats, lost: Floats, added: Floats) -> Callable[[Floats], Floats]:
             """Return the function from the rows' offsets to their deviances."""
@@ -221,6 +234,8 @@ class _Downdate:
                     deviances[k] = deviance(rows - means[k])
             deviance = downdated(own_bases[m], own_gains[m, None] * removed, added[m])
             deviances[c, np.arange(len(c))] = deviance(offsets)
+            if widens:
+                deviances[:, (offsets * r > lone_cells[c]).any(axis=1)] = np.nan
             return deviances
 
         return deviances_of
