@@ -67,11 +67,11 @@ def test_regularising_by_hand_turns_it_off(given):
     rows=st.sampled_from([2, 3, 5, 10, 30, 100]),
     d=st.sampled_from([3, 10, 25]),
     gaps=st.sampled_from([0, 0.1, 0.25]),
-    weighted=st.booleans(),
+    unit=st.sampled_from([None, 1e-3, 1, 500]),
     rare=st.booleans(),
     seed=seeds,
 )
-def test_it_is_never_far_below_naive_bayes_or_lda(backend, rows, d, gaps, weighted, rare, seed):
+def test_it_is_never_far_below_naive_bayes_or_lda(backend, rows, d, gaps, unit, rare, seed):
     rng, scores = np.random.default_rng(seed), []
     for _ in range(3):
         means, mixing = rng.normal(0, 2.5 / d**0.5, (4, d)), np.eye(d) + rng.normal(0, 0.1, (d, d))
@@ -80,7 +80,7 @@ def test_it_is_never_far_below_naive_bayes_or_lda(backend, rows, d, gaps, weight
             (means[each] + rng.normal(size=(len(each), d))) @ mixing for each in (y, y_test)
         )
         X[rng.random(X.shape) < gaps] = np.nan
-        weights = rng.uniform(0.2, 1.8, len(y)) if weighted else None
+        weights = unit and unit * rng.uniform(0.2, 1.8, len(y))
         common = {"missing": "em", "priors": "uniform", "backend": backend}
         models = [GaussianBayesClassifier(**common, **STRUCTURES[n]) for n in UNIT_FREE[:3]]
         scores.append([model.fit(X, y, weights).score(X_test, y_test) for model in models])
@@ -154,3 +154,15 @@ def test_hyperspectral_scenes(data_dir, file, share, expected):
     X, y = scene["cube"][scene["gt"] > 0], scene["gt"][scene["gt"] > 0]
     X, X_test, y, y_test = train_test_split(X, y, train_size=share, stratify=y, random_state=0)
     assert GaussianBayesClassifier().fit(X, y).score(X_test, y_test) > expected - 0.01
+
+
+@pytest.mark.parametrize("structure", ["full", "shared", "naive"])
+def test_a_few_are_repetitions_and_the_weights_of_a_survey_are_not(structure):
+    X, y = blobs(8, 12)
+
+    def covariances(X, y, weight=None):
+        model = GaussianBayesClassifier(**STRUCTURES[structure])
+        return model.fit(X, y, weight and np.full(len(y), weight)).covs_
+
+    assert_allclose(covariances(X, y, 5), covariances(np.tile(X, (5, 1)), np.tile(y, 5)))
+    assert_allclose(covariances(X, y, 800), covariances(X, y))

@@ -225,18 +225,14 @@ class DensityModel(Model):
     @property
     def mean_inflations(self) -> Floats:
         """By what factor the error of each class's means lengthens a new row's distance."""
-        amounts = np.bincount(self.uncalibrated.owners, self._amounts)
+        amounts = np.bincount(self.uncalibrated.owners, self.moments.amounts)
         per_mean = amounts / (1 if self.sizes is None else self.sizes)
         return np.asarray(1 + self.from_rows / np.maximum(per_mean, 1))
 
     @property
-    def _amounts(self) -> Floats:
-        return np.asarray(np.maximum(self.moments.weights, self.moments.counts))
-
-    @property
     def _covariance_error(self) -> float:
         """About by what share the errors of the covariances do, on average."""
-        estimate, amounts = self.solution.estimate, self._amounts
+        estimate, amounts = self.solution.estimate, self.moments.amounts
         width = estimate.active.sum() if estimate.covariances.ndim == 3 else 1
         errors = np.square(1 - estimate.pooling) / np.maximum(amounts, 1) + 1 / amounts.sum()
         return float(width * np.mean((np.square(1 - estimate.shrinkage) * errors)[amounts > 0]))

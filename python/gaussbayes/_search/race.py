@@ -168,7 +168,7 @@ class Race:
         classes, d = self._trials.classes, subspace or self._trials.schema.n_features
         if kind == "diagonal":  # Those have been gathered, so they fit.
             return None
-        amounts = np.maximum(classes.weights, classes.counts)
+        amounts = classes.amounts
         typical = np.average(amounts, weights=amounts) / n_components
         typical *= _FEATURES_A_ROW_OF_A_COMPONENT if n_components > 1 else _FEATURES_A_ROW
         # With more features than rows, only one shared Gaussian is both sound and quick to try.

@@ -31,17 +31,12 @@ def _absence(ratios: Floats) -> Floats:
     return np.asarray(np.clip(2 - ratios / _NONE, 0, 1))
 
 
-def _amounts(moments: Moments) -> Floats:
-    """Return the rows of each class. Weights above 1 count as repetitions."""
-    return np.asarray(np.maximum(moments.weights, moments.counts))
-
-
 def _freedom_of(moments: Moments, active: Array) -> Floats:
     """Return each class's degrees of freedom: (K, 1), or (K, d) for variances with gaps.
 
     A correlation learns only from the rows that have both its cells.
     """
-    amounts, observed = _amounts(moments)[:, None], moments.observed
+    amounts, observed = moments.amounts[:, None], moments.observed
     if observed is not None and moments.kind == "diagonal":
         amounts = amounts * np.where(active, observed, 1)
     elif observed is not None and active.any():
@@ -128,7 +123,7 @@ def _default_shrinkage(pooled: Floats, moments: Moments) -> float:
     complete = freedom
     if moments.observed is not None:
         shares = moments.observed[:, variances > 0].prod(axis=1)
-        complete = np.maximum(_amounts(moments) * shares - 1, 0).sum()
+        complete = np.maximum(moments.amounts * shares - 1, 0).sum()
     if d < 2 or complete >= 6 * d:
         return 0.0
     scales = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))

@@ -121,8 +121,7 @@ _SHARPNESS = 1e5
 
 def affordable(wanted: Array, classes: Moments) -> Array:
     """Return as many of the ``wanted`` components as each class has the rows for."""
-    amounts = np.maximum(classes.weights, classes.counts)  # Weights above 1 are repetitions.
-    most = np.minimum(amounts // _ROWS_A_COMPONENT, classes.counts)
+    most = np.minimum(classes.amounts // _ROWS_A_COMPONENT, classes.counts)
     return np.asarray(np.minimum(wanted, most).clip(1).astype(np.intp))
 
 

@@ -14,6 +14,8 @@ from .._engine.rows import require_finite
 from .._inputs.schema import Schema
 from .._support import Array, Floats, require_memory
 
+_MOST_REPETITIONS = 5
+
 
 class Statistics(Protocol):
     """An immutable summary of some rows, by class, from which a model can be solved."""
@@ -141,6 +143,15 @@ class Moments(Statistics):
     def n_features(self) -> int:
         """The number of features."""
         return int(self.means.shape[1])
+
+    @property
+    def amounts(self) -> Floats:
+        """How many rows each class is worth as evidence.
+
+        Weights of a few are repetitions. Those of a survey, in the hundreds, add no evidence.
+        """
+        fading = np.square(_MOST_REPETITIONS * self.counts) / self.weights.clip(min=1)
+        return np.asarray(np.maximum(np.minimum(self.weights, fading), self.counts))
 
     def stacked_scatter(self) -> Floats:
         """Return the scatter as one array, which the caller must not change."""
