@@ -35,6 +35,19 @@ def native_engine(request, monkeypatch):
     return _as_default(request.param, monkeypatch)
 
 
+@pytest.fixture(params=[True, False], ids=["vnni", "no-vnni"])
+def integer_engine(request, native_engine):
+    """Each target that multiplies integers, with VNNI and without."""
+    allow_vnni = native_engine._core.allow_vnni
+    if (
+        not native_engine.shortcuts.multiplies_integers
+        or allow_vnni(request.param) != request.param
+    ):
+        pytest.skip("this target or CPU lacks the instructions")
+    yield native_engine
+    allow_vnni(True)
+
+
 def _as_default(name, monkeypatch):
     monkeypatch.setenv("GAUSSBAYES_BACKEND", "numpy" if name == "numpy" else "native")
     monkeypatch.setenv("GAUSSBAYES_TARGET", "auto" if name == "numpy" else name)

@@ -5,6 +5,7 @@
 #include "../fit/labels.hpp"
 #include "../fit/moments.hpp"
 #include "../linalg/linalg.hpp"
+#include "../score/quantized.hpp"
 #include "../score/scorer.hpp"
 #include "../score/screen.hpp"
 #include "../simd/cpu.hpp"
@@ -58,6 +59,21 @@ StagePtr pack(py::handle plan) {
       pack_bound(plan.attr("bound")), pack_python_front(plan.attr("front")));
 }
 
+StagePtr pack_quantized(py::handle plan) {
+  const PythonForm form(plan.attr("form"));
+  auto centre = copy_field<float>(plan, "centre", {kAnySize});
+  const bool squares = plan.attr("squares").cast<bool>();
+  const Index features = centre.size() * (squares ? 2 : 1);
+  const Field weights = form.array("weights", {kAnySize, features});
+  const auto bias = checked<double>(plan.attr("bias"), {weights.shape[0]}, "bias");
+  auto bound = pack_bound(plan.attr("bound"));
+  require(bound && plan.attr("costs").is_none(), "a quantized plan needs a bound, and no costs");
+  const Quantized::Model model{bias.size(), weights.data, bias.data(),
+                               form.array("scales", {features}).data};
+  return std::make_shared<Quantized>(model, std::move(centre), squares, std::move(*bound),
+                                     pack_python_front(plan.attr("front")));
+}
+
 // A packed plan as a Python callable. `unwrap` turns an X that is no array into what Rows takes,
 // and `count_threads` turns n_jobs into a number.
 struct BoundScorer {
@@ -88,6 +104,9 @@ struct BoundScorer {
 };
 
 BoundScorer bind_pack(py::handle plan, py::function unwrap, py::function count_threads) {
+  if (PythonForm(plan.attr("form")).kind() == "Quantized") {
+    return {pack_quantized(plan), unwrap, count_threads};
+  }
   const bool single = plan.attr("single").cast<bool>();
   return {single ? pack<float>(plan) : pack<double>(plan), unwrap, count_threads};
 }
@@ -228,6 +247,11 @@ Array<double> bind_multiply(py::handle left, py::handle right, Index threads) {
   });
 }
 
+bool bind_allow_vnni(bool is_allowed) {
+  is_vnni_allowed = is_allowed;
+  return uses_vnni();
+}
+
 py::list bind_runnable_targets() {
   py::list names;
   for (const char* name : runnable_targets()) names.append(name);
@@ -240,7 +264,7 @@ py::list bind_runnable_targets() {
 PYBIND11_MODULE(GB_MODULE, module, py::mod_gil_not_used()) {
   follow_main_thread();
   module.attr("SINGLE_SPAN") = kSingleSpan;
-  module.attr("MULTIPLIES_PAIRS") = kMultipliesPairs;
+  module.attr("MULTIPLIES_INTEGERS") = kMultipliesIntegers;
   py::class_<BoundScorer>(module, "Scorer", py::module_local())
       .def("__call__", &BoundScorer::operator());
   module.def("pack", bind_pack);
@@ -258,6 +282,7 @@ PYBIND11_MODULE(GB_MODULE, module, py::mod_gil_not_used()) {
   module.def("recode", bind_recode);
   module.def("invert_cholesky", bind_invert_cholesky);
   module.def("multiply", bind_multiply);
+  module.def("allow_vnni", bind_allow_vnni);
   module.def("runnable_targets", bind_runnable_targets);
 }
 

@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "integers.hpp"
 #include "scatter.hpp"
 #include "segments.hpp"
 
@@ -259,18 +260,8 @@ class Pass {
       for (Index j = 0; j <= i; ++j) row[j] -= excess[i * stride_ + j];
       row[i] = std::max(row[i], 0.0);
     }
-    mirror_lower_triangle(out);
+    mirror_lower_triangle(out, d_);
     return anchored;
-  }
-
-  void mirror_lower_triangle(double* matrix) const {
-    constexpr Index kBand = 8;  // A cache line of each row that is written.
-    for (Index band = 0; band < d_; band += kBand) {
-      const Index end = std::min(band + kBand, d_);
-      for (Index j = 0; j < end; ++j) {
-        for (Index i = std::max(band, j + 1); i < end; ++i) matrix[j * d_ + i] = matrix[i * d_ + j];
-      }
-    }
   }
 
   const Sample& sample_;
@@ -284,6 +275,7 @@ class Pass {
 }  // namespace
 
 void compute_moments(const Sample& sample, Scatter kind, const Execution& execution, Moments out) {
+  if (kind == Scatter::pooled && compute_integer_moments(sample, execution, out)) return;
   const Index d = sample.x.cols, stride = ScatterBuffer::padded(d);
   Buffer<double> anchors = find_anchors(sample, stride);
   for (int pass = 0; pass < kMostPasses; ++pass) {

@@ -5,6 +5,16 @@
 
 namespace gaussbayes {
 
+inline void mirror_lower_triangle(double* matrix, Index d) {
+  constexpr Index kBand = 8;  // A cache line of each row that is written.
+  for (Index band = 0; band < d; band += kBand) {
+    const Index end = std::min(band + kBand, d);
+    for (Index j = 0; j < end; ++j) {
+      for (Index i = std::max(band, j + 1); i < end; ++i) matrix[j * d + i] = matrix[i * d + j];
+    }
+  }
+}
+
 // Rows wait in a buffer, cut into strips a tile wide, so that the micro-kernel reads both of its
 // operands in order and touches the matrix once per `depth` rows.
 class ScatterBuffer {

@@ -140,6 +140,9 @@ Lanes<float> Certifier::distinct_top(const Tile& tile, Index places) const {
 GB_INLINE Lanes<float> Certifier::precise_enough(const Tile& tile) const {
   const float allowed = kProbabilityError - static_cast<float>(2 * classes_ + 64) * kRoundoff;
   const L error = tile.error + kNegligible * bound_.relative();
+  if (request_.epilogue == Epilogue::raw || request_.epilogue == Epilogue::log_density) {
+    return if_less(error, kDevianceError, 0.0f, kDoubtful);  // These show no probability.
+  }
   if (error.all_below(4 * allowed)) return 0.0f;
   L total = 0.0f;
   for (Index k = 0; k < classes_; ++k) total += tile.odds(k);

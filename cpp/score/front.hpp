@@ -74,4 +74,40 @@ class FrontLoader {
 extern template class FrontLoader<float>;
 extern template class FrontLoader<double>;
 
+// Loads what a form sees: the centred columns of X or features of a front, and perhaps their
+// squares.
+template <class T>
+class FeatureLoader {
+ public:
+  FeatureLoader(const Matrix& matrix, const Buffer<T>& centre, bool squares,
+                const std::optional<Front>& front, Index block_rows)
+      : matrix_(matrix), centre_(centre), squares_(squares), block_rows_(block_rows) {
+    if (front) of_front_.emplace(*front, matrix, centre.data(), block_rows);
+    if (!front) of_columns_.emplace(matrix, centre.data(), block_rows);
+  }
+
+  // Fetches the block after the one at `row`, while each tile of that is loaded and takes `steps`
+  // more. A front fetches its rows itself.
+  Lookahead ahead_of(Index row, Index steps) const {
+    if (of_front_) return {reinterpret_cast<std::uintptr_t>(centre_.data()), 0};
+    return look_past<T>(matrix_, row + block_rows_, steps + of_columns_->steps(), centre_.data());
+  }
+
+  void load_block(const Block<T>& block) {
+    of_front_ ? of_front_->load_block(block) : of_columns_->load_block(block);
+    for (Index tile = 0, d = centre_.size(); squares_ && tile < block.tiles(); ++tile) {
+      Lanes<T>* const x = block.x[tile];
+      for (Index j = 0; j < d; ++j) x[d + j] = x[j] * x[j];
+    }
+  }
+
+ private:
+  const Matrix& matrix_;
+  const Buffer<T>& centre_;
+  const bool squares_;
+  const Index block_rows_;
+  std::optional<TileLoader<T>> of_columns_;
+  std::optional<FrontLoader<T>> of_front_;
+};
+
 }  // namespace gaussbayes

@@ -50,13 +50,4 @@ Lookahead look_past(const Matrix& x, Index row, Index steps, const void* idle) {
           std::min(ceil_div(kTileRows<T> * stride, steps), Lookahead::kReach)};
 }
 
-// Follows the first d features of each tile by their squares.
-template <class T>
-void append_squares(const Block<T>& block, Index d) {
-  for (Index tile = 0; tile < block.tiles(); ++tile) {
-    Lanes<T>* const x = block.x[tile];
-    for (Index j = 0; j < d; ++j) x[d + j] = x[j] * x[j];
-  }
-}
-
 }  // namespace gaussbayes

@@ -126,11 +126,7 @@ class Scorer<T>::BlockWorker final : public Worker {
                     (scorer.entries_per_tile() - scorer.loaded_features() + features_) +
                 TileEpilogue<T>::scratch(scorer.classes())),
         epilogue_(scorer.decision_, request, failed, demand_.least_odds) {
-    if (scorer.front_) {
-      front_loader_.emplace(*scorer.front_, x, scorer.centre_.data(), block_rows_);
-    } else if (!in_place_) {
-      loader_.emplace(x, scorer.centre_.data(), block_rows_);
-    }
+    if (!in_place_) loader_.emplace(x, scorer.centre_, scorer.squares_, scorer.front_, block_rows_);
     if constexpr (std::is_same_v<T, float>) {
       if (scorer.bound_) certifier_.emplace(*scorer.bound_, scorer.decision_, request, failed);
     }
@@ -146,8 +142,6 @@ class Scorer<T>::BlockWorker final : public Worker {
       block.queue = queue;
       if (in_place_) block.centre = scorer_.centre_.data();
       if (loader_) loader_->load_block(block);
-      if (front_loader_) front_loader_->load_block(block);
-      if (scorer_.squares_) append_squares(block, scorer_.centre_.size());
       scorer_.form_->score(block, scores);
       if constexpr (std::is_same_v<T, float>) {
         if (certifier_ && certifier_->settle(block, scores)) continue;
@@ -157,13 +151,10 @@ class Scorer<T>::BlockWorker final : public Worker {
   }
 
  private:
-  // Fetches the block after this one, unless a front or the form reads the rows itself.
   Lookahead lookahead(Index row) const {
-    const T* const idle = scorer_.centre_.data();
-    if (!loader_) return {reinterpret_cast<std::uintptr_t>(idle), 0};
-    const Index steps = scorer_.shape().steps + loader_->steps() + scorer_.classes() +
-                        (scorer_.bound_ ? scorer_.bound_->steps() : 0);
-    return look_past<T>(x_, row + block_rows_, steps, idle);
+    if (!loader_) return {reinterpret_cast<std::uintptr_t>(scorer_.centre_.data()), 0};
+    const Index of_bound = scorer_.bound_ ? scorer_.bound_->steps() : 0;
+    return loader_->ahead_of(row, scorer_.shape().steps + scorer_.classes() + of_bound);
   }
 
   const Scorer& scorer_;
@@ -173,9 +164,7 @@ class Scorer<T>::BlockWorker final : public Worker {
   const bool in_place_;
   const Index features_;  // In a tile.
   Buffer<Lanes<T>> memory_;
-  // One of the two, or neither if the form reads in place.
-  std::optional<TileLoader<T>> loader_;
-  std::optional<FrontLoader<T>> front_loader_;
+  std::optional<FeatureLoader<T>> loader_;  // Unless the form reads in place.
   TileEpilogue<T> epilogue_;
   std::optional<Certifier> certifier_;
 };

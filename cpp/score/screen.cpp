@@ -148,6 +148,7 @@ class Screen::ScreenWorker final : public Worker {
       savings_ += kAffordableLoss * precise_cycles_ * rows;
     } else {
       savings_ += saved_cycles_ * rows - doubt_cycles_ * static_cast<double>(sift(begin, end));
+      savings_ -= std::exchange(quick_->extra_cycles, 0);
       savings_ = std::min(savings_, saved_cycles_ * std::max(rows, kRememberedRows));
     }
   }
@@ -163,6 +164,7 @@ class Screen::ScreenWorker final : public Worker {
   Index sift(Index begin, Index end) {
     if (!quick_) quick_ = screen_.quick_->start(x_, request_, doubtful_);
     doubtful_.clear();
+    quick_->queue = queue;
     quick_->score(begin, end);
     quick_->finish();
     if (!doubtful_.empty() && !rescorer_) {
@@ -203,7 +205,7 @@ bool Screen::may_pay(const Matrix& x) const {
   const double cycles = precise_->cycles_per_row(), saved = cycles - quick_->cycles_per_row();
   // Less than a tile saves only on reading the model.
   const double rows = x.rows < kTileRows<float> ? 3 : static_cast<double>(x.rows);
-  if (rows * cycles < kStartCycles) return false;
+  if (rows * cycles < kStartCycles || x.rows < quick_->fewest_rows()) return false;
   return x.column(0).dtype != kDTypeOf<double> ||
          (!precise_->reads_in_place(x) && saved >= kNarrowingCycles * static_cast<double>(x.cols));
 }

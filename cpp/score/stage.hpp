@@ -18,6 +18,7 @@ class Worker {
   virtual void finish() {}
 
   TaskQueue* queue = nullptr;  // If set, a long `score` asks it whether to go on.
+  double extra_cycles = 0;     // What its rows have cost beyond their stage's `cycles_per_row`.
 };
 
 // Immutable, so any number of threads may run it at once.
@@ -32,6 +33,8 @@ class Stage {
   virtual Index block_rows(const Matrix& x) const = 0;
   // The same if it prunes for this request, which takes many more rows. Otherwise 0.
   virtual Index pruned_rows(const Request&) const { return 0; }
+  // On fewer rows it is slower than any stage behind it.
+  virtual Index fewest_rows() const { return 1; }
   // Whether it takes these rows where they lie, at the pace of memory.
   virtual bool reads_in_place(const Matrix&) const { return false; }
   // Throws unless the rows and the outputs fit the model.

@@ -19,6 +19,19 @@
 #endif
 #endif
 
+// With intrinsics, GCC would regroup a kernel's sums and spill them. It would also keep them in
+// memory if the operand were not a copy.
+#define GB_FUSED(instruction)                                                                     \
+  Words own = sum;                                                                                \
+  asm(GB_VNNI instruction " %2, %1, %0" : "+" GB_INTEGERS(own) : GB_INTEGERS(a), GB_INTEGERS(b)); \
+  sum = own
+#define GB_MULTIPLY_ADD(multiply, add)                   \
+  Words own = sum, products;                             \
+  asm(multiply " %3, %2, %1; " add " %1, %0, %0"         \
+      : "+" GB_INTEGERS(own), "=&" GB_INTEGERS(products) \
+      : GB_INTEGERS(a), GB_INTEGERS(b));                 \
+  sum = own
+
 namespace gaussbayes {
 
 using Word = std::uint32_t;  // Sums may wrap on their way.
@@ -58,15 +71,12 @@ template <bool Vnni>
 GB_INLINE void add_half_products(Words& sum, Words a, Words b) {
 #if defined(GB_VNNI)
   if constexpr (Vnni) {
-    asm(GB_VNNI "vpdpwssd %2, %1, %0" : "+" GB_INTEGERS(sum) : GB_INTEGERS(a), GB_INTEGERS(b));
+    GB_FUSED("vpdpwssd");
     return;
   }
 #endif
 #if defined(GB_INTEGERS)
-  Words products;  // With intrinsics, GCC would regroup a kernel's sums and spill them.
-  asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
-      : "+" GB_INTEGERS(sum), "=&" GB_INTEGERS(products)
-      : GB_INTEGERS(a), GB_INTEGERS(b));
+  GB_MULTIPLY_ADD("vpmaddwd", "vpaddd");
 #else
   const auto high = [](Words x) GB_LAMBDA { return Words(Vec<std::int32_t>(x) >> 16); };
   sum += high(a << 16) * high(b << 16) + high(a) * high(b);
@@ -79,15 +89,12 @@ template <bool Vnni>
 GB_INLINE void add_byte_products(Words& sum, Words a, Words b) {
 #if defined(GB_VNNI)
   if constexpr (Vnni) {
-    asm(GB_VNNI "vpdpbusd %2, %1, %0" : "+" GB_INTEGERS(sum) : GB_INTEGERS(a), GB_INTEGERS(b));
+    GB_FUSED("vpdpbusd");
     return;
   }
 #endif
 #if defined(GB_INTEGERS)
-  Words products;
-  asm("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
-      : "+" GB_INTEGERS(sum), "=&" GB_INTEGERS(products)
-      : GB_INTEGERS(a), GB_INTEGERS(b));
+  GB_MULTIPLY_ADD("vpmaddubsw", "vpaddw");
 #else
   const auto high = [](Halves x) GB_LAMBDA { return Halves(Vec<std::int16_t>(x) >> 8); };
   sum = Words(Halves(sum) + (Halves(a) & 0xff) * high(Halves(b) << 8) +

@@ -3,6 +3,7 @@
 // Vector lanes run across rows, so a kernel reads like scalar code for a single row.
 #pragma once
 
+#include <cmath>
 #include <limits>
 
 #include "sizes.hpp"
@@ -52,6 +53,7 @@ struct Lanes {
   GB_LANEWISE(operator*, a* b)
   GB_LANEWISE(operator/, a / b)
   GB_LANEWISE(min, a < b ? a : b)  // Gives `right` if either is NaN.
+  GB_LANEWISE(max, a > b ? a : b)
 #undef GB_LANEWISE
 
   GB_INLINE Lanes& operator+=(const Lanes& other) { return *this = *this + other; }
@@ -78,6 +80,29 @@ struct Lanes {
 
   GB_INLINE friend Lanes abs(const Lanes& x) {
     return map([](Vec<T> a) GB_LAMBDA { return magnitude<T>(a); }, x);
+  }
+
+  GB_INLINE friend Lanes sqrt(Lanes x) {
+    for (Index i = 0; i < kTileRows<T>; ++i) x.rows()[i] = std::sqrt(x.rows()[i]);
+    return x;
+  }
+
+  // A bit for each row that is below its limit. For float32.
+  GB_INLINE std::uint64_t rows_below(const Lanes& limits) const {
+    std::uint64_t bits = 0;
+    GB_UNROLL
+    for (int i = 0; i < kTileVectors; ++i) {
+#if GB_VECTOR_BYTES == 64 && defined(__AVX512F__)
+      const std::uint64_t own = _mm512_cmp_ps_mask(v[i], limits.v[i], _CMP_LT_OQ);
+#elif GB_VECTOR_BYTES == 32 && defined(__AVX__)
+      const std::uint64_t own = _mm256_movemask_ps(bit_cast<__m256>(v[i] < limits.v[i]));
+#else
+      std::uint64_t own = 0;
+      for (int lane = 0; lane < kWidth<T>; ++lane) own |= (v[i][lane] < limits.v[i][lane]) << lane;
+#endif
+      bits |= own << i * kWidth<T>;
+    }
+    return bits;
   }
 
   // Whether every row is below `limit`, which NaN is not.

@@ -32,13 +32,6 @@ constexpr int kRegisters = 32;
 constexpr int kRegisters = 16;
 #endif
 
-// Whether one instruction multiplies pairs of 16-bit integers and adds each pair.
-#if defined(__SSE2__)
-constexpr bool kMultipliesPairs = true;
-#else
-constexpr bool kMultipliesPairs = false;
-#endif
-
 template <class T, int N>
 struct VectorOf {
   typedef T type __attribute__((vector_size(N * sizeof(T))));
@@ -162,6 +155,20 @@ GB_INLINE Vec<To, 4> convert_four(V numbers) {
   }
 #endif
   return __builtin_convertvector(numbers, Vec<To, 4>);
+}
+
+// A whole vector of float64, from float32 or 32-bit integers.
+template <class S>
+GB_INLINE Vec<double> load_widened(const S* source) {
+  const auto narrow = load<Vec<S, kWidth<double>>>(source);
+#if GB_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  if constexpr (std::is_same_v<S, float>) return _mm512_maskz_cvtps_pd(0xff, narrow);
+  return _mm512_maskz_cvtepi32_pd(0xff, bit_cast<__m256i>(narrow));
+#elif GB_VECTOR_BYTES == 32
+  return convert_four<double>(narrow);
+#else
+  return __builtin_convertvector(narrow, Vec<double>);
+#endif
 }
 
 template <class T, class V>

@@ -132,7 +132,7 @@ def with_borders(X, label):
         (GaussianBayesClassifier(**STRUCTURES["shared"]), 50, 24),
         (GaussianMixtureClassifier(2), 6, 3),
     ],
-    ids=["quadratic", "squares", "16 bits", "mixture"],
+    ids=["quadratic", "squares", "8 bits", "mixture"],
 )
 def test_screens_behind_a_front_keep_their_promises(native_engine, estimator, q, K):
     X, y = skewed_rows(1500, 60, K)

@@ -1,7 +1,8 @@
 // Moments, counts and the Cholesky inverse against plain loops.
 #include "../../cpp/fit/counts.hpp"
-#include "../../cpp/fit/moments.hpp"
+#include "../../cpp/fit/integers.hpp"
 #include "../../cpp/linalg/linalg.hpp"
+#include "../../cpp/simd/integers.hpp"
 #include "check.hpp"
 
 namespace gaussbayes::checks {
@@ -67,6 +68,31 @@ void check_moments(Index n, Index d, bool by_column) {
   expect_all(found_sums, sums, "sums by class");
 }
 
+// Cells at both ends of a range, and rows that are left out, against the float64 pass.
+template <class S>
+void check_integer_moments(Number number, double low, double high, Index n, Index d) {
+  Numbers rows = random_numbers(n * d);
+  for (double& cell : rows) cell = cell < 0 ? low : high;
+  std::vector<Code> codes(n);
+  for (Index i = 0; i < n; ++i) codes[i] = Code(i % (kClasses + 1)) - 1;
+  Stored<S> x(rows, n, d, d % 2);
+  x.matrix.first_column.dtype = {number};
+  const Stored<double> wide(rows, n, d, false);
+  Numbers found(kClasses * (1 + d) + d * d), expected = found;
+  const auto within = [&](Numbers& all) {
+    return Moments{all.data(), &all[kClasses], &all[kClasses * (1 + d)]};
+  };
+  const bool ran =
+      compute_integer_moments({x.matrix, codes.data(), nullptr, kClasses}, {3}, within(found));
+  expect(ran == kMultipliesIntegers, "integer moments are taken");
+  compute_moments({wide.matrix, codes.data(), nullptr, kClasses}, Scatter::pooled, {3},
+                  within(expected));
+  for (Index at = 0; ran && at < Index(found.size()); ++at) {
+    const double size = at < kClasses * (1 + d) ? high : expected.back();
+    expect(std::abs(found[at] - expected[at]) < 1e-12 * size, "integer moments");
+  }
+}
+
 // A S A' is the identity.
 void check_cholesky(Index count, Index d) {
   Numbers matrices = random_numbers(count * d * d), inverses(count * d * d), half(d * d);
@@ -96,6 +122,15 @@ void check_fitting() {
   for (Index n = kClasses; n <= 67; ++n) check_moments<float>(n, 7, n % 2);
   check_moments<double>(40'000, 9, false);  // Several segments, on several threads.
   check_moments<double>(1000, 70, false);   // Several groups of classes.
+  for (const bool vnni : {false, true}) {
+    is_vnni_allowed = vnni;
+    for (const Index d : {48, 49, 71, 104}) {
+      check_integer_moments<std::uint8_t>(Number::u8, 0, 255, 600 + d, d);
+      check_integer_moments<std::int16_t>(Number::i16, -14000, 14000, 600 + d, d);
+    }
+    check_integer_moments<std::int8_t>(Number::i8, -128, 127, 9001, 50);
+    check_integer_moments<std::uint16_t>(Number::u16, 60000, 65535, 9001, 51);
+  }
   for (const Index d : {1, 5, 130}) check_cholesky(3, d);
   check_cholesky(1, 290);
 }

@@ -1,9 +1,9 @@
-// The loader on every dtype that it reads directly, 16-bit products, and a screen as a whole.
+// The loader on every dtype that it reads directly, 8-bit labels, and a screen as a whole.
 #include <numeric>
 
 #include "../../cpp/score/forms/linear.hpp"
-#include "../../cpp/score/forms/quantized.hpp"
 #include "../../cpp/score/load.hpp"
+#include "../../cpp/score/quantized.hpp"
 #include "../../cpp/score/scorer.hpp"
 #include "../../cpp/score/screen.hpp"
 #include "check.hpp"
@@ -56,26 +56,32 @@ std::vector<std::int64_t> labels_of(const Stage& stage, const Matrix& x,
   return labels;
 }
 
-void check_screen(Index n, Index d, Index classes) {
-  const double root = std::sqrt(double(d));
-  Numbers weights = random_numbers(classes * d, 6000 / root), rows = random_numbers(n * d);
-  for (double& weight : weights) weight = std::round(weight);
-  const Numbers units(classes, 1), scales(d, 1 / root), unscaled(d, 1);
-  const auto quantized =
-      std::make_shared<Quantized>(classes, d, weights.data(), units.data(), scales.data());
+StagePtr quantized_stage(Index classes, Index d, const Numbers& weights, double error) {
+  const Numbers bias(classes), scales(d, 1);
+  return std::make_shared<Quantized>(
+      Quantized::Model{classes, weights.data(), bias.data(), scales.data()},
+      Buffer<float>::zeros(d), false, ErrorBound(0, scales.data(), error, 1e-6));
+}
 
-  const Stored<float> x(rows, n, d, false);
-  Numbers raw(n * classes);
-  const Output values{reinterpret_cast<char*>(raw.data()), classes, 8 * classes, 8, 8};
-  stage_of<float>(quantized)->run(x.matrix, {Epilogue::raw, values, {}, nullptr}, {});
-  for (Index at = 0; at < n * classes; ++at) {
-    const double *row = &rows[at / classes * d], *own = &weights[at % classes * d];
-    const double step = (1 + std::inner_product(row, row + d, row, 0.0) / double(d)) / 64000;
-    const double size =
-        std::accumulate(own, own + d, 0.0, [](double a, double b) { return a + std::abs(b); });
-    const double exact = std::inner_product(own, own + d, row, 0.0) / root;
-    expect(std::abs(raw[at] - exact) <= 0.53 * step * size, "a 16-bit product");
+// Rows and weights of equal cells, in all of a word or in one half, make the largest sums.
+void check_largest_sums(Index d, Index used) {
+  Numbers weights(2 * d), rows(4 * d);
+  for (Index j = 0; j < d; ++j) {
+    const double cell = j % 4 < used;
+    weights[j] = rows[d + j] = rows[3 * d + j] = -cell;
+    weights[d + j] = rows[j] = rows[2 * d + j] = cell;
   }
+  std::vector<Index> failed;
+  const auto labels = labels_of(*quantized_stage(2, d, weights, 1e-3),
+                                Stored<float>(rows, 4, d, false).matrix, failed);
+  expect(labels == std::vector<std::int64_t>{0, 1, 0, 1}, "the largest 8-bit sums");
+}
+
+void check_screen(Index n, Index d, Index classes) {
+  Numbers weights = random_numbers(classes * d, 6000 / std::sqrt(double(d)));
+  Numbers rows = random_numbers(n * d);
+  for (double& weight : weights) weight = std::round(weight);
+  const Numbers unscaled(d, 1);
 
   // Bounds far wider than the errors, so that many rows reach each stage. Zeros tie every class.
   std::fill_n(&rows[n / 3 * d], d, 0.0);
@@ -86,9 +92,12 @@ void check_screen(Index n, Index d, Index classes) {
   const auto single = stage_of<float>(
       std::make_shared<Linear<float>>(classes, d, std::array<const double*, 1>{weights.data()}),
       ErrorBound(d, unscaled.data(), 1, 1e-6));
-  const auto coarse = stage_of<float>(quantized, ErrorBound(d, unscaled.data(), 20, 1e-6));
+  const auto coarse = quantized_stage(classes, d, weights, 20);
   std::vector<Index> failed;
   const auto expected = labels_of(*exact, hard.matrix, failed);
+  const auto alone = labels_of(*coarse, hard.matrix, failed);
+  for (Index i = 0; i < n; ++i) expect(alone[i] == expected[i] || alone[i] < 0, "an 8-bit label");
+  expect(Index(failed.size()) <= 4 + n / 5, "8 bits settle most rows");
   const Screen screen(coarse, std::make_shared<Screen>(single, exact));
   expect(labels_of(screen, hard.matrix, failed) == expected, "screened labels");
   expect(failed == std::vector<Index>{n / 2}, "a screen fails the row with NaN alone");
@@ -106,8 +115,16 @@ void check_screening() {
   check_loader<std::int64_t>(Number::i64, 100, -1e12);
   check_loader<float>(Number::f32, 1, 3);
   check_loader<double>(Number::f64, 1, 1e9);
-  for (const Index d : {3, 8, 51, 451}) {
-    for (const Index n : {Index{2}, kRows + 1, 9 * kRows + 2}) check_screen(n, d, 2 + (n + d) % 9);
+  for (const bool vnni : {false, true}) {
+    is_vnni_allowed = vnni;
+    for (const Index d : {3, 8, 51, 451}) {
+      for (const Index n : {Index{2}, kRows + 1, 9 * kRows + 2})
+        check_screen(n, d, 2 + (n + d) % 9);
+    }
+    for (const Index d : {4, 23, 128, 129, 1 << 16}) {
+      for (const Index used : {1, 2, 4}) check_largest_sums(d, used);
+    }
+    check_screen(10 * kRows, 65, 401);  // Several runs of classes, and several tiles to a block.
   }
   check_screen(40'000, 20, 9);
 }

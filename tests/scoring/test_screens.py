@@ -12,6 +12,7 @@ from gaussbayes import GaussianBayesClassifier
 from gaussbayes._engine import forms
 from gaussbayes._engine import screens as precision
 from gaussbayes._engine.forms import Epilogue, Need
+from gaussbayes._engine.running import Job, LinearScores
 from gaussbayes._stats.covariance import DiagonalCovariance
 from gaussbayes._stats.density import Density, Gaussians
 from support import STRUCTURES, blobs
@@ -97,7 +98,7 @@ def hard_rows(model, X, rng):
 def cases(structure, seed, **arguments):
     rng = np.random.default_rng([seed, list(STRUCTURES).index(structure)])
     shapes = (
-        [(2, 3), (2, 38), (5, 9), (3, 24)] if structure == "full" else [(2, 70), (5, 9), (21, 67)]
+        [(2, 3), (2, 38), (5, 9), (3, 24)] if structure == "full" else [(2, 70), (5, 9), (41, 67)]
     )
     for hazard, (K, d) in itertools.product(HAZARDS, shapes):
         options = {name: make(K, rng) for name, make in arguments.items()}
@@ -119,6 +120,8 @@ def test_errors_stay_within_the_bound(engine, structure):
             exact = -2 * score(engine, replace(dense, offset=0), Epilogue.LOG_JOINT, X, K)[0]
             possible = np.isfinite(dense.bias)
             for plan in screens:
+                if isinstance(plan.form, forms.Quantized):  # It shows no scores.
+                    continue
                 bare = replace(plan, bound=None, offset=0)
                 found, _, answered = score(engine, bare, Epilogue.LOG_JOINT, X, K)
                 z = X - plan.centre
@@ -129,7 +132,7 @@ def test_errors_stay_within_the_bound(engine, structure):
                 errors = found - exact[rows][:, possible]
                 bounds = size[rows, None] + plan.bound.relative * np.abs(found)
                 inner = getattr(plan.form, "inner", plan.form)
-                if isinstance(inner, forms.Quantized | forms.Quadratic):  # Only differences count.
+                if isinstance(inner, forms.Quadratic):  # Only differences count.
                     errors -= (errors.max(axis=1) + errors.min(axis=1))[:, None] / 2
                 closest.append((np.abs(errors) / bounds).max())
     assert len(closest) > 15
@@ -204,7 +207,7 @@ def test_every_dtype_and_layout_is_screened_alike(engine, dtype):
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize(
     ("structure", "K", "d"),
-    [("naive", 2, 5), ("naive", 24, 50), ("shared", 2, 40), ("shared", 24, 51), ("full", 3, 5)],
+    [("naive", 2, 5), ("naive", 44, 50), ("shared", 2, 40), ("shared", 44, 51), ("full", 3, 5)],
 )
 def test_a_cell_that_is_not_finite_is_never_hidden(engine, structure, K, d, bad):
     X, y = blobs(30, d, K)
@@ -273,3 +276,100 @@ def test_two_full_classes_take_one_quadratic_form(engine, d):
     assert answered.all()
     assert np.abs(found - score(engine, dense, Epilogue.PROBABILITIES, X, 2)[0]).max() < 1e-4
     assert_array_equal(score(engine, plan, Epilogue.PROBABILITIES, X[:3], 2)[0], found[:3])
+
+
+def test_the_whitened_bound_counts_the_additions_that_the_back_end_makes(engine):
+    for d in (40, 70, 300):
+        X = np.where(np.eye(d, dtype=bool), 1, np.float32(2**-24 - 2**-40))
+        whitener, means = np.zeros((d, d)), np.zeros((1, d))
+        whitener[-1], means[0, -1] = 1, 1  # The distance is the square of what the sum has kept.
+        plan = forms.Plan(forms.Whitened(whitener, means), np.zeros(d), np.zeros(1), single=True)
+        lost = d - 1 - np.sqrt(score(engine, plan, Epilogue.RAW, X, 1)[0].min()) * 2**24
+        assert 10 < lost <= precision.additions(d, engine.shortcuts.single_span // 2)
+
+
+def test_a_wide_shared_model_keeps_its_distances_and_scores_in_float32(engine):
+    rng, y = np.random.default_rng(0), np.arange(3000) % 6
+    X = rng.normal(size=(3000, 300)) @ (np.eye(300) + rng.normal(0, 0.03, (300, 300)))
+    X = (X + rng.normal(0, 0.5, (6, 300))[y]).astype(np.float32)
+    model = GaussianBayesClassifier(shared_cov=True).fit(X, y)
+    assert model._current().distances.plan(Need.DENSITY, True).bound
+    assert model._current().fisher.scores.plan(Need.DENSITY, True).bound
+    X = X[:200] * np.geomspace(0.1, 1000, 200, dtype=np.float32)[:, None]
+    offsets = X[:, None].astype(float) - model.means_
+    expected = np.einsum("ikj,ikj->ik", offsets @ np.linalg.inv(model.covs_[0]), offsets)
+    np.testing.assert_allclose(model.mahalanobis(X), expected, rtol=1e-6, atol=1e-3)
+    scores = model.transform(X.astype(float))
+    np.testing.assert_allclose(model.transform(X), scores, rtol=1e-6, atol=1e-3)
+
+
+# The 8-bit screen.
+
+
+def quantized(weights, bias):
+    """A plan whose features are not rescaled, and whose second scoring is off by 1e-4 at most."""
+    d = weights.shape[1]
+    form, bound = forms.Quantized(weights, np.ones(d)), forms.ErrorBound(np.empty(0), 1e-4, 1e-7)
+    return forms.Plan(form, np.zeros(d), bias, single=True, bound=bound)
+
+
+@pytest.mark.parametrize("d", [65, 401, 3001])
+@pytest.mark.parametrize("rounded", ["weights", "rows"])
+def test_roundings_that_all_point_one_way_change_no_label(integer_engine, rounded, d):
+    # The first cell makes a step 1, so the others round to 0. That loses nearly the whole bound.
+    signs = np.r_[0, np.random.default_rng(d).choice([-1, 1], d - 1)]
+    for largest, lead in itertools.product((63, 127), (-0.05, 0.05)):
+        lossy = np.r_[largest, signs[1:] * 31 / 64]
+        weights, row = (lossy, signs) if rounded == "weights" else (signs, lossy)
+        plan = quantized(np.array([weights, -weights]), np.array([0, 2 * weights @ row + lead]))
+        _, labels, answered = score(integer_engine, plan, Epilogue.LABELS, np.array([row]), 0, 1)
+        assert answered.all()
+        assert labels[0] == (lead < 0)
+
+
+@pytest.mark.parametrize("d", [5, 64, 127, 128, 131, 1000, 20_000])
+def test_no_sum_of_integers_overflows(integer_engine, d):
+    # A row that is parallel to a class's weights makes every sum as large as it can be.
+    rng = np.random.default_rng(d)
+    masks = [np.arange(d) % 4 < 2, np.arange(d) < 128, *(rng.random(d) < p for p in (0.1, 0.3, 1))]
+    for mask, signs in itertools.product(masks, (1, rng.choice([-1, 1], d))):
+        weights = np.outer([1, -1], (mask | (np.arange(d) == 0)) * signs * 1.0)
+        plan = quantized(weights, np.zeros(2))
+        _, labels, answered = score(integer_engine, plan, Epilogue.LABELS, weights, 0, 1)
+        assert answered.all()
+        assert_array_equal(labels, [1, 0])
+
+
+@pytest.mark.parametrize("structure", ["naive", "shared", "shared-diagonal"])
+def test_8_bits_answer_as_float64_does_or_not_at_all(integer_engine, structure):
+    rng, shares = np.random.default_rng(4), []
+    for hazard in HAZARDS:
+        K, d = rng.integers(40, 60), rng.integers(64, 140)
+        estimator, X = fitted(structure, hazard, K, d, rng)
+        X = hard_rows(model_of(estimator), X, rng)
+        screens, dense = screens_of(model_of(estimator), Need.LABELS)
+        if not (screens and isinstance(screens[0].form, forms.Quantized)):
+            continue
+        for rows in (X, np.asfortranarray(X[:-40], np.float32), X[:-40].astype(np.int64), X[:5]):
+            expected = score(integer_engine, dense, Epilogue.LABELS, rows, 0, 1)[1]
+            _, found, answered = score(integer_engine, screens[0], Epilogue.LABELS, rows, 0, 1)
+            assert_array_equal(found[answered], expected[answered])
+            shares.append(answered[:80].mean())
+    assert len(shares) >= 20
+    assert np.median(shares) > 0.9
+
+
+def test_more_than_65536_classes_are_screened(integer_engine):
+    rng, K, d = np.random.default_rng(5), 70_001, 16
+    means = rng.normal(0, 2, (K, d))
+    means[-1] = means[0]  # A tie across all runs of classes, which the first has to win.
+    intercepts = np.square(means).sum(axis=1) / -2
+    model = LinearScores(integer_engine, means, intercepts, np.zeros(d), np.full(d, 2.0))
+    plan = model.plan(Need.LABELS, True)
+    assert isinstance(plan.form, forms.Quantized)
+    X = means[np.r_[0, K - 2, rng.integers(K, size=110)]] + rng.normal(0, 0.5, (112, d))
+    expected = [(means[:-1] @ row + intercepts[:-1]).argmax() for row in X]
+    assert score(integer_engine, plan, Epilogue.LABELS, X, 0, 1)[2].mean() > 0.9
+    labels = np.empty(len(X), int)
+    model.run(Job(Epilogue.LABELS, None, labels, np.arange(K), 2), X, single=True)
+    assert_array_equal(labels, expected)

@@ -15,11 +15,11 @@ namespace gaussbayes {
 template <class T, class Term>
 class PanelForm : public Form<T> {
  public:
-  // Each of `coefficients` is classes x features.
+  // Each of `coefficients` is classes x features. A sum starts afresh within `span` terms.
   PanelForm(Index classes, Index features,
-            std::array<const double*, Term::kCoefficients> coefficients)
+            std::array<const double*, Term::kCoefficients> coefficients, Index span = kPanelSpan<T>)
       : panels_(ceil_div(classes, kPanel)),
-        span_(ceil_div(features, ceil_div(features, kPanelSpan<T>))),
+        span_(ceil_div(features, ceil_div(features, span))),
         run_(ceil_div(kRunBytes, span_ * kStep * kSizeOf<T>) * kPanel),
         packed_(Buffer<T>::zeros(panels_ * features * kStep)) {
     const Index steps = ceil_div(classes, Term::kClasses) * ceil_div(features, 2);

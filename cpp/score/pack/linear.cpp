@@ -1,8 +1,8 @@
-// Packs the dense linear forms, and fronts, whose projection is one.
+// Packs the dense linear forms, and what is made of them: whitened distances, and fronts.
 #include "../forms/linear.hpp"
 #include "../description.hpp"
 #include "../forms/dot.hpp"
-#include "../forms/quantized.hpp"
+#include "../forms/whitened.hpp"
 
 namespace gaussbayes {
 
@@ -15,14 +15,11 @@ FormPtr<T> pack_linear(const Description& form) {
     if (classes == 1 && Dot<T>::suits(d)) return std::make_shared<Dot<T>>(d, weights.data);
     return std::make_shared<Linear<T>>(classes, d, std::array{weights.data});
   }
-  if constexpr (std::is_same_v<T, float>) {
-    if (kind == "Quantized") {
-      const Field integers = form.array("integers", {kAnySize, kAnySize});
-      const Index classes = integers.shape[0], d = integers.shape[1];
-      return std::make_shared<Quantized>(classes, d, integers.data,
-                                         form.array("units", {classes}).data,
-                                         form.array("scales", {d}).data);
-    }
+  if (kind == "Whitened") {
+    const Field means = form.array("whitened_means", {kAnySize, kAnySize});
+    const Index classes = means.shape[0], d = means.shape[1];
+    return std::make_shared<Whitened<T>>(classes, d, form.array("whitener", {d, d}).data,
+                                         means.data);
   }
   return nullptr;
 }

@@ -3,7 +3,6 @@
 #include "../description.hpp"
 #include "../forms/pruned.hpp"
 #include "../forms/quadratic.hpp"
-#include "../forms/whitened.hpp"
 
 namespace gaussbayes {
 namespace {
@@ -36,12 +35,6 @@ FormPtr<T> pack_triangular(const Description& form) {
     const Field whiteners = form.array("whiteners", {kAnySize, d, d});
     return std::make_shared<Triangular<T>>(classes, d, whiteners.shape[0], whiteners.data,
                                            means.data, form.flag("subtract_first"));
-  }
-  if (kind == "Whitened") {
-    const Field means = form.array("whitened_means", {kAnySize, kAnySize});
-    const Index classes = means.shape[0], d = means.shape[1];
-    return std::make_shared<Whitened<T>>(classes, d, form.array("whitener", {d, d}).data,
-                                         means.data);
   }
   if constexpr (std::is_same_v<T, double>) {
     if (kind == "Pruned") return pack_pruned(form);

@@ -43,7 +43,7 @@ class NativeBackend(Backend):
     def __init__(self, core: Any, n_jobs: int | None) -> None:
         self._core = core
         self._n_jobs = n_jobs
-        self.shortcuts = Shortcuts(core.SINGLE_SPAN, core.MULTIPLIES_PAIRS)
+        self.shortcuts = Shortcuts(core.SINGLE_SPAN, core.MULTIPLIES_INTEGERS)
 
     def _threads(self) -> int:
         return thread_count(self._n_jobs)

@@ -51,7 +51,7 @@ class Shortcuts(NamedTuple):
     """What a back end that runs screens and prunes has to tell those who make them."""
 
     single_span: int  # The most terms that a float32 sum adds before it starts afresh.
-    multiplies_pairs: bool  # Whether it has the `Quantized` form, and that beats float32.
+    multiplies_integers: bool  # Whether it does that sooner than it multiplies float32.
 
 
 class Scorer(Protocol):

@@ -32,14 +32,14 @@ class Linear(Form):
 
 @dataclass(frozen=True)
 class Quantized(Form):
-    """``units[k] * integers[k] @ t`` for ``t = scales * x``, with t rounded to 16 bits.
+    """As `Linear`, but the back end first rounds ``scales * x`` and ``weights / scales`` to 8 bits.
 
-    The step of that rounding is ``(1 + t @ t) / 64000``, and no row of ``integers`` (K, d) is much
-    longer than 64000. Only in float32, where the back end ``multiplies_pairs``.
+    It measures those errors itself, and scores the classes that they leave in doubt again, with no
+    error in the additions. The plan's bound is for that. Only for labels, as the whole form of a
+    float32 screen without costs.
     """
 
-    integers: Floats
-    units: Floats
+    weights: Floats
     scales: Floats
 
 

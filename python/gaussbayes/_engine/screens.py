@@ -30,10 +30,9 @@ _LARGEST_RELATIVE = 1 / 64
 _LARGEST_FACTOR = 2.0**80
 _SMALLEST_WEIGHT = 2.0**-100
 _FLOOR = 2.0**-32
-# The lengths of a `Quantized` row and of its weights, whose product stays below 2^31.
-_ROW_LENGTH, _WEIGHT_LENGTH = 32_000, 64_000
+_MOST_CLASSES = 1 << 22
 # Below these sizes, rounding a row to integers takes longer than it saves.
-_FEWEST_QUANTIZED_CLASSES, _FEWEST_QUANTIZED_FEATURES = 20, 48
+_FEWEST_QUANTIZED_CLASSES, _FEWEST_QUANTIZED_WEIGHTS = 32, 2048
 
 
 class Screen(NamedTuple):
@@ -85,19 +84,25 @@ def _linear_screen(plan: Plan, shift: Floats, sizes: Floats, span: int) -> Scree
     )
     if plan.squares:
         weights = np.hstack([weights[:, :d] + 2 * shift * weights[:, d:], weights[:, d:]])
-    largest = np.abs(weights).max(axis=0)
+    is_relative = isinstance(plan.form, forms.Relative)
+    form = forms.Relative(forms.Linear(weights[1:])) if is_relative else forms.Linear(weights)
+    plan = replace(plan, form=form, bias=bias)
+    return _bounded_linear(plan, weights, sizes, additions(weights.shape[1], span))
+
+
+def _bounded_linear(plan: Plan, weights: Floats, sizes: Floats, additions: int) -> Screen | None:
+    d = len(sizes)
+    largest = np.maximum(weights.max(axis=0), -weights.min(axis=0))
     largest = np.where(largest > 0, np.maximum(largest, _SMALLEST_WEIGHT), 0)
     of_cells, of_squares = largest[:d], largest[d:] if plan.squares else np.zeros(d)
-    gamma = (additions(len(largest), span) + 6) * ROUNDOFF
+    gamma = (additions + 6) * ROUNDOFF
     # |z| <= (z^2 / size + size) / 2
     bound = ErrorBound(
         np.sqrt(gamma * (of_cells / sizes / 2 + of_squares)),
         (gamma * of_cells * sizes / 2 + ROUNDOFF * of_squares * sizes**2).sum(),
         0.0,
     )
-    is_relative = isinstance(plan.form, forms.Relative)
-    form = forms.Relative(forms.Linear(weights[1:])) if is_relative else forms.Linear(weights)
-    return finished_screen(replace(plan, form=form, bias=bias), bound, sizes, largest.max(), 0)
+    return finished_screen(plan, bound, sizes, largest.max(), 0)
 
 
 def _distance_screen(
@@ -113,23 +118,25 @@ def _distance_screen(
         used = form.scales[form.scales != 0]
         largest = np.abs(np.r_[used, 1 / used, form.means.ravel()]).max()
     else:
-        gamma, roundings = (d + 5) * ROUNDOFF, d + 4
         if isinstance(form, forms.Triangular):
+            gamma, roundings = (d + 5) * ROUNDOFF, d + 4
             form = replace(form, means=form.means - shift)
             gain, offset, largest = _whitener_sizes(form.whiteners, form.means, sizes)
         else:
             assert isinstance(form, forms.Whitened)
+            gamma, roundings = (additions(d, span // 2) + 3) * ROUNDOFF, additions(d, span) + 4
             means = form.whitened_means - np.einsum("ij,j->i", form.whitener, shift)
             form = replace(form, whitened_means=means)
             gain, offset, largest = _whitener_sizes(form.whitener[None], np.zeros((1, d)), sizes)
             offset += _longest(means)
     # An error h there moves a distance D by at most (1 + 1 / t) h^2 + t D, for any t.
-    t = tilt * gamma * math.sqrt(2 * (gain * gain + offset * offset / d)) + ROUNDOFF
-    weight = 2 * gamma**2 * (1 + 1 / t)
+    typical = gain * math.sqrt(d) + offset
+    t = tilt * gamma * typical / math.sqrt(d) + ROUNDOFF
+    weight = gamma**2 * typical * (1 + 1 / t)
     relative = t + roundings * ROUNDOFF
     bound = ErrorBound(
-        math.sqrt(weight) * gain / sizes if gain else np.empty(0),
-        weight * offset * offset + relative * max(-plan.bias.min(), 0),
+        math.sqrt(weight * gain / math.sqrt(d)) / sizes if gain else np.empty(0),
+        weight * offset + relative * max(-plan.bias.min(), 0),
         relative,
     )
     return finished_screen(
@@ -196,7 +203,8 @@ def finished_screen(
     )
     unit = 1.0 if plan.costs is None else np.abs(plan.costs).max()
     holds = (
-        max(features, len(plan.bias)) <= _MOST_TERMS
+        features <= _MOST_TERMS
+        and len(plan.bias) <= _MOST_CLASSES
         and bound.relative <= _LARGEST_RELATIVE
         and np.maximum(largest, sizes.max()) <= _LARGEST_FACTOR
         and 1e-200 < unit < 1e200
@@ -206,64 +214,36 @@ def finished_screen(
     return Screen(replace(plan, bound=bound, costs=costs), sizes, float(error)) if holds else None
 
 
-def _expanded(plan: Plan, sizes: Floats) -> Plan | None:
-    """Return a `Diagonal` screen as a linear one, unless that adds an error above the floor."""
+def _expanded(plan: Plan) -> Plan | None:
+    """Return a `Diagonal` plan as a linear one, unless that adds an error above the floor."""
     assert isinstance(plan.form, forms.Diagonal)
     means, precisions = plan.form.means, np.square(plan.form.scales)
     constants = (precisions * means * means).sum(axis=1)
     if not constants.max() < 2**17:
         return None
     form = forms.Linear(np.hstack([-2 * precisions * means, precisions]))
-    plan = replace(plan, form=form, bias=plan.bias + constants, squares=True)
-    screen = _linear_screen(plan, np.zeros_like(sizes), sizes, _MOST_TERMS)
-    return screen.plan if screen else None
+    return replace(plan, form=form, bias=plan.bias + constants, squares=True)
 
 
 def quantized_screen(screen: Screen) -> Screen | None:
-    """Return the 16-bit screen to put before a float32 one, if that is linear and large enough.
-
-    Its scores are right only up to a term that is common to the classes, so it is for labels.
-    """
+    """Return the 8-bit screen of labels to put before a float32 one, if it is linear and large."""
     single, spread = screen.plan, screen.sizes
-    if len(single.bias) < _FEWEST_QUANTIZED_CLASSES or len(spread) < _FEWEST_QUANTIZED_FEATURES:
+    K, d = len(single.bias), len(spread)
+    if K < _FEWEST_QUANTIZED_CLASSES or K * d < _FEWEST_QUANTIZED_WEIGHTS:
         return None
-    linear = _expanded(single, spread) if isinstance(single.form, forms.Diagonal) else single
-    if not (linear and linear.bound and isinstance(linear.form, forms.Linear | forms.Relative)):
-        return None
-    features = len(spread) * (1 + linear.squares)
     with np.errstate(all="ignore"):
+        linear = _expanded(single) if isinstance(single.form, forms.Diagonal) else single
+        if not (linear and isinstance(linear.form, forms.Linear | forms.Relative)):
+            return None
         weights = _weights(linear.form)
-        weights = weights - weights.mean(axis=0)
         sizes = np.r_[spread, math.sqrt(3) * spread**2] if linear.squares else spread
         # These scales make the product of the lengths least, and a typical row's length 1.
-        scales = np.sqrt(np.sqrt(np.square(weights).mean(axis=0)) / sizes)
-        scales = (scales / _longest(scales * sizes)).astype(np.float32).astype(np.float64)
-        weights = np.divide(weights, scales, out=np.zeros_like(weights), where=weights != 0)
-        units = np.maximum(
-            np.linalg.norm(weights, axis=1) / _WEIGHT_LENGTH,
-            np.abs(weights).max(axis=1) / _ROW_LENGTH,
-        ).clip(_FLOOR)
-        integers = np.rint(weights / units[:, None])
-        # The error for a row of length 1: from rounding the weights, the row, and in float32.
-        gain = (
-            np.linalg.norm(weights - integers * units[:, None], axis=1)
-            + units * np.abs(integers).sum(axis=1) / (2 * _ROW_LENGTH)
-            + units * _WEIGHT_LENGTH * 16 * ROUNDOFF
-        ).max()
-        inherited = np.pad(linear.bound.scales, (0, features - len(spread)))
-        bound = ErrorBound(
-            np.sqrt(gain / 2 * scales**2 + inherited**2),
-            gain / 2 + linear.bound.constant,
-            linear.bound.relative,
-        )
-        form = forms.Quantized(integers, units, scales)
-        return finished_screen(
-            replace(linear, form=form, precise=single),
-            bound,
-            sizes,
-            np.max([scales.max(), units.max()]),
-            0,
-        )
+        scales = np.sqrt(weights.std(axis=0) / sizes)
+        scales = np.maximum(scales / _longest(scales * sizes), _SMALLEST_WEIGHT)
+        if not scales.max() < _LARGEST_FACTOR:
+            return None
+        plan = replace(linear, form=forms.Quantized(weights, scales), precise=single)
+        return _bounded_linear(plan, weights, spread, 0)
 
 
 # Making the form takes as long as scoring 2 d rows, which only narrow rows are sure to repay.
@@ -316,7 +296,7 @@ class Screens:
 
     Typical rows lie about ``spread`` from ``centre``, and ``draw(n, generator)`` makes some up.
     A wrong idea of them costs speed alone. There are no screens without a spread, or on a back end
-    without shortcuts.
+    without shortcuts. Unless the plan ``has_classes``, its scores are yet to be added up.
     """
 
     def __init__(
@@ -326,8 +306,10 @@ class Screens:
         centre: Floats,
         spread: Floats | None,
         draw: Callable[[int, np.random.Generator], Floats] | None = None,
+        *,
+        has_classes: bool = True,
     ) -> None:
-        self._backend, self._plan = backend, plan
+        self._backend, self._plan, self._has_classes = backend, plan, has_classes
         self._centre, self._spread, self._draw = centre, spread, draw
 
     def first(self, need: Need, single: bool) -> Plan:
@@ -356,8 +338,9 @@ class Screens:
         if not single or single.typical_error > _LARGEST_LABEL_ERROR:
             return self._plan
         shortcuts = self._backend.shortcuts
-        coarse = shortcuts and shortcuts.multiplies_pairs and quantized_screen(single)
-        return (coarse if coarse and coarse.typical_error < _LARGEST_LABEL_ERROR else single).plan
+        picks_least = self._has_classes and self._plan.costs is None
+        is_quicker = picks_least and shortcuts and shortcuts.multiplies_integers
+        return ((is_quicker and quantized_screen(single)) or single).plan
 
     @cached
     def _for_posteriors(self) -> Plan:
@@ -370,6 +353,8 @@ class Screens:
     def _if_fit_for_values(self, screen: Screen | None) -> Plan | None:
         # A screen of values never gives up, so that a row gets the same bits in any batch.
         if not screen or screen.typical_error > DEVIANCE_ERROR / 2:
+            return None
+        if (2 * len(screen.plan.bias) + 64) * ROUNDOFF > PROBABILITY_ERROR:  # The softmax's own.
             return None
         is_fine = screen.typical_error < 3 * PROBABILITY_ERROR
         return screen.plan if is_fine or self._passes_trial(screen) else None

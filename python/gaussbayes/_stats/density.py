@@ -249,7 +249,8 @@ class Density(Runner):
         def draw(n: int, generator: np.random.Generator) -> Floats:
             return gaussians.sample(n, generator, df)[0]
 
-        return Screens(self.backend, plan, gaussians.centre, gaussians.spread, draw)
+        centre, spread = gaussians.centre, gaussians.spread
+        return Screens(self.backend, plan, centre, spread, draw, has_classes=self.sizes is None)
 
     def _folded(self, plan: Plan) -> Plan:
         precise = plan.precise and self._once(self._folded, plan.precise)
@@ -430,9 +431,10 @@ class Fisher:
             directions,
             np.zeros(len(directions)),
             self.centre,
-            marginal=marginal if self._density.marginalizes else None,
-            nan_advice=self._density.nan_advice,
-            gap_plans=gap_plans,
+            self._density.gaussians.spread,
+            marginal if self._density.marginalizes else None,
+            self._density.nan_advice,
+            gap_plans,
         )
 
     def reduced(self) -> Gaussians:

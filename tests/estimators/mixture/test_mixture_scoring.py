@@ -59,12 +59,11 @@ def test_screens_give_the_labels_of_the_full_sum(engine, structure, costs):
     assert_allclose(model.predict_proba(X), posteriors, atol=1e-3)
 
 
-def test_the_16_bit_screen_gives_the_labels_of_the_full_sum(native_engine):
+def test_a_shared_mixture_is_screened_to_the_labels_of_the_full_sum(native_engine):
     X, y = clumps(200, 48, classes=4, apart=0.5)
     model = Mixture(6, shared_cov=True).fit(X, y)
     X = np.r_[X, borders(model, X)]
-    inner = first_plan(model, single=True).form.inner
-    assert isinstance(inner, forms.Quantized) == native_engine.shortcuts.multiplies_pairs
+    assert first_plan(model, single=True).bound
     expected = oracle.log_joint(model, X).argmax(axis=1)
     assert_array_equal(model.set_params(dtype="float32").predict(X), expected)
 
