@@ -8,10 +8,10 @@ ruled by a few remote rows.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -33,9 +33,8 @@ _DIRECTIONS = (2, 4, 8, 12, 16, 24, 32, 48, 64, 96)
 MOST_DIRECTIONS = _DIRECTIONS[-1]
 # From Fisher's directions to principal components.
 _BASES = [(s, "diagonal") for s in (0.01, 0.1, 0.5, 1.0)] + [(s, "spherical") for s in (0.8, 1.0)]
-_POOLINGS_IN_SUBSPACES = (0.03, 0.1, 0.3, 0.6, 0.85)
 _SHRINKAGES_IN_SUBSPACES = (0.003, 0.03, 0.1, 0.3, 0.6, 0.85)
-_ROWS_FOR_COMPONENTS, _LARGEST_TUNED = 200, 150_000
+_ROWS_FOR_COMPONENTS, _LARGEST_TUNED = 200, 250_000
 
 
 @cache
@@ -101,6 +100,10 @@ class Candidate(NamedTuple):
         return K * self.n_components * own + self.subspace * d, d * d / 2 * (self.kind == "pooled")
 
 
+#: Gives the candidates that are one step from another, in one respect.
+Move: TypeAlias = Callable[[Candidate], list[Candidate]]
+
+
 def single_gaussians(classes: Moments) -> list[Candidate]:
     """Return the grid for these diagonal moments, less the models that `fit` would warn of."""
     d, freedom = classes.n_features, classes.counts[classes.counts > 1] - 1
@@ -126,32 +129,18 @@ def single_gaussians(classes: Moments) -> list[Candidate]:
     return grid
 
 
-def as_mixture(candidate: Candidate, n_components: int) -> Candidate:
-    """Return a full candidate with components. Those have few rows, so none goes unregularised."""
-    return candidate._replace(
-        n_components=n_components,
-        pooling=0.0 if candidate.shared_cov else max(candidate.pooling, _POOLINGS[1]),
-        shrinkage=max(candidate.shrinkage, _SHRINKAGES[1]),
-    )
+def first_mixtures(single: Candidate, most_components: int) -> list[Candidate]:
+    """Return a full candidate with components. Those have few rows, so none goes unregularised.
 
-
-def _around(steps: Sequence[Any], value: Any) -> list[Any]:
-    """Return the nearest step below a value, and the nearest above it."""
-    return [step for step in steps if step < value][-1:] + [step for step in steps if step > value][
-        :1
-    ]
-
-
-def neighbours(mixture: Candidate) -> Iterator[Candidate]:
-    """Yield the mixtures that are one step away, in pooling, in shrinkage or in its target."""
-    if not mixture.shared_cov:
-        yield from (mixture._replace(pooling=p) for p in _around(_POOLINGS[1:], mixture.pooling))
-    yield from (mixture._replace(shrinkage=s) for s in _around(_SHRINKAGES[1:], mixture.shrinkage))
-    yield mixture._replace(shrinkage_target=_TARGETS[mixture.shrinkage_target == _TARGETS[0]])
+    Two components may miss a shape that four can follow.
+    """
+    pooling, shrinkage = max(single.pooling, _POOLINGS[1]), max(single.shrinkage, _SHRINKAGES[1])
+    start = single._replace(pooling=pooling, shrinkage=shrinkage)
+    return [start._replace(n_components=size) for size in range(2, min(most_components, 4) + 1, 2)]
 
 
 def first_subspace(classes: Moments, most_components: int) -> Candidate:
-    """Return where the climb starts, for these diagonal moments."""
+    """Return the subspace to start from, for these diagonal moments."""
     K, d = classes.means.shape
     q = next((q for q in _DIRECTIONS if q >= max(16, K / 2)), MOST_DIRECTIONS)
     size = min(4 if classes.weights.max() >= _ROWS_FOR_COMPONENTS else 1, most_components)
@@ -166,23 +155,36 @@ def with_tuning(candidate: Candidate, K: int) -> Candidate:
     return candidate._replace(n_components=size, tune=True)
 
 
-def moves(d: int, most_components: int) -> list[Callable[[Candidate], list[Candidate]]]:
-    """Return the ways to change a candidate with a subspace, in the order in which to try them."""
+def _along(name: str, steps: Iterable[Any], most: float = math.inf) -> Move:
+    """Return the move to the nearest step below an argument's value, and the nearest above it."""
+    ladder = sorted({min(step, most) for step in steps})
 
-    def of_basis(at: Candidate) -> list[Candidate]:
-        return [at._replace(subspace_shrinkage=s, shrinkage_target=t) for s, t in _BASES]
+    def move(at: Candidate) -> list[Candidate]:
+        value = getattr(at, name)
+        around = [s for s in ladder if s < value][-1:] + [s for s in ladder if s > value][:1]
+        return [at._replace(**{name: step}) for step in around]
 
-    def along(name: str, steps: Iterable[Any], most: float = math.inf) -> Any:
-        ladder = sorted({min(step, most) for step in steps})
-        return lambda at: [at._replace(**{name: v}) for v in _around(ladder, getattr(at, name))]
+    return move
 
+
+def moves(start: Candidate, d: int, most_components: int) -> list[Move]:
+    """Return the ways to change a mixture, in the order in which to try them."""
+    of_size = _along("n_components", (2**i for i in range(32)), most_components)
+    of_pooling = _along("pooling", _POOLINGS[1:])
+    if not start.subspace:
+        return [
+            of_size,
+            of_pooling,
+            _along("shrinkage", _SHRINKAGES[1:]),
+            lambda at: [at._replace(shrinkage_target=target) for target in _TARGETS],
+        ]
     return [
-        of_basis,
-        along("warp", (False, True)),
-        along("n_components", (2**i for i in range(32)), most_components),
-        along("subspace", _DIRECTIONS, d),
-        along("shrinkage", _SHRINKAGES_IN_SUBSPACES),
-        along("pooling", _POOLINGS_IN_SUBSPACES),
+        lambda at: [at._replace(subspace_shrinkage=s, shrinkage_target=t) for s, t in _BASES],
+        _along("warp", (False, True)),
+        of_size,
+        _along("subspace", _DIRECTIONS, d),
+        _along("shrinkage", _SHRINKAGES_IN_SUBSPACES),
+        of_pooling,
     ]
 
 

@@ -1,12 +1,11 @@
 """The search. Candidates go through the folds together, and drop out once they are clearly behind.
 
-All single Gaussians run the opening folds. Mixtures then run the same ones, with twice the
-components each time, while that helps. Those that are still in the race run the other folds.
+All single Gaussians run the opening folds. Mixtures then climb on the same ones, first in a subspace
+and then on the columns as they are. Those that are still in the race run the other folds.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
@@ -20,10 +19,9 @@ from .._support import memory_limit, warn
 from .candidates import (
     Candidate,
     Record,
-    as_mixture,
+    first_mixtures,
     first_subspace,
     moves,
-    neighbours,
     single_gaussians,
     with_tuning,
 )
@@ -33,7 +31,7 @@ from .trials import Trials
 MOST_COMPONENTS = 32
 _OPENING_ROWS = 1000
 # In standard errors behind the leader.
-_CLEARLY_BEHIND, _TIED, _WORTH_A_MOVE = 3.0, 1.0, 0.5
+_CLEARLY_BEHIND, _TUNING_FAILS, _TIED, _WORTH_A_MOVE = 3.0, 2.0, 1.0, 0.5
 # The field narrows as rows are scored: its size times their number stays below this.
 _FIELD_ROWS, _SMALLEST_FIELD = 10_000, 2
 # To be tried with a covariance of its own, a class needs a row for so many features.
@@ -141,7 +139,8 @@ class Race:
 
     def _is_costly(self, candidate: Candidate) -> bool:
         """Return whether it has to show promise before it is tried, since a subspace may do."""
-        return bool(self._tries_subspaces and sum(self._products(candidate)) > _CHEAP)
+        could_shrink = self._tries_subspaces and not candidate.subspace
+        return bool(could_shrink and sum(self._products(candidate)) > _CHEAP)
 
     def _is_near(self, candidate: Candidate) -> bool:
         field = self._ranked(self._field)
@@ -230,67 +229,47 @@ class Race:
                 self._outcomes[candidate] = "dropped"
         return kept
 
-    def _try_subspaces(self) -> None:
-        """Change one argument at a time, for as long as that helps, and tune what that leads to."""
-        classes, most = self._trials.classes, self._most_components
-        rival = self._records[self._ranked(self._field)[0]]
-        if rival.loss * rival.amount < _FEWEST_MISTAKES:
-            return
-        if not (tried := self._join([best := first_subspace(classes, most)])):
-            return
-        for move in moves(classes.n_features, most) * _ROUNDS:
-            while rung := self._join(c for c in move(best) if self._differs(c, best)):
-                tried += rung
-                if self._behind(rung[0], best) > -_WORTH_A_MOVE:
+    def _climb(self, starts: Iterable[Candidate]) -> Candidate | None:
+        """Change one argument of a mixture at a time, for as long as that helps."""
+        if not (rung := self._join(starts)):
+            return None
+        best = rung[0]
+        for move in moves(best, self._trials.schema.n_features, self._most_components) * _ROUNDS:
+            while rung := self._join(c for c in move(best) if self._may_follow(c, best)):
+                is_quicker = self._products(rung[0]) < self._products(best)
+                if self._behind(rung[0], best) >= (0 if is_quicker else -_WORTH_A_MOVE):
                     break
                 best = rung[0]
-        self._outcomes |= {candidate: "dropped" for candidate in tried if candidate != best}
-        if self._records[best].loss < _MOST_GAIN_OF_TUNING * rival.loss:
-            for tuned in self._join([with_tuning(best, len(classes.weights))]):
-                if tuned.n_components < best.n_components and self._behind(tuned, best) > 0:
-                    self._outcomes[tuned] = "dropped"
+        return best
 
-    def _differs(self, one: Candidate, other: Candidate) -> bool:
-        """Return False for a number of components that no class has the rows to make use of."""
-        sizes = one.n_components, other.n_components
-        return sizes[0] == sizes[1] or bool((self._sizes(sizes[0]) != self._sizes(sizes[1])).any())
+    def _may_follow(self, mixture: Candidate, before: Candidate) -> bool:
+        """Other components need a class with the rows for them, and a costly model some promise."""
+        sizes = mixture.n_components, before.n_components
+        is_new = sizes[0] == sizes[1] or (self._sizes(sizes[0]) != self._sizes(sizes[1])).any()
+        is_sound = mixture.is_mixture and (not self._is_costly(mixture) or self._is_near(before))
+        return bool(is_new and is_sound)
+
+    def _try_subspaces(self) -> None:
+        """Leave the best of them in the race: tuned, unless that is clearly worse."""
+        classes, rival = self._trials.classes, self._records[self._ranked(self._field)[0]]
+        if rival.loss * rival.amount < _FEWEST_MISTAKES:
+            return
+        best = self._climb([first_subspace(classes, self._most_components)])
+        if best and self._records[best].loss < _MOST_GAIN_OF_TUNING * rival.loss:
+            for tuned in self._join([with_tuning(best, len(classes.weights))]):
+                best = tuned if self._behind(tuned, best) < _TUNING_FAILS else best
+        self._outcomes |= {c: "dropped" for c in self._field if c.subspace and c != best}
 
     def _try_mixtures(self) -> None:
-        """Give components to the best full model, and then to the best shared one."""
-        for kind in "full", "pooled":
-            if single := self._best_single(kind):
-                self._climb(single)
-
-    def _best_single(self, kind: ScatterKind) -> Candidate | None:
+        """Give components to the best Gaussians with full covariances."""
         standings = {
             candidate: (-len(record.weights), record.loss)
             for candidate, record in self._records.items()
-            if candidate.kind == kind and not candidate.is_mixture and len(record.weights)
+            if candidate.kind == "full" and not candidate.is_mixture and len(record.weights)
         }
-        return min(standings, key=standings.__getitem__, default=None)
-
-    def _climb(self, latest: Candidate) -> None:
-        """Double the components until that has twice not helped, or cannot reach the leader."""
-        best, misses = None if latest in self._outcomes else latest, 0
-        while (smaller := latest.n_components) < self._most_components and misses < 2:
-            centre = as_mixture(latest, min(2 * smaller, self._most_components))
-            if (self._sizes(centre.n_components) == self._sizes(smaller)).all():
-                return
-            if self._is_costly(centre) and not self._is_near(latest):
-                return
-            if not (rung := self._join([centre, *neighbours(centre)])):
-                return
-            before, latest = self._records[latest].loss, rung[0]
-            if best is None or self._behind(latest, best) < -_TIED:
-                best, misses = latest, 0
-            else:
-                misses += 1
-            # Two components may miss a shape that more can follow, so only later gains tell.
-            loss, leader = self._records[latest].loss, self._ranked(self._field)[0]
-            hope = (before - loss) * math.log2(self._most_components / latest.n_components)
-            is_far = self._behind(latest, leader) > _CLEARLY_BEHIND
-            if smaller > 1 and is_far and loss - hope > self._records[leader].loss:
-                return
+        if single := min(standings, key=standings.__getitem__, default=None):
+            starts = first_mixtures(single, self._most_components)
+            self._climb(start for start in starts if self._may_follow(start, single))
 
     def _tied(self) -> list[Candidate]:
         """Return those that tie with the leader, the quickest first."""

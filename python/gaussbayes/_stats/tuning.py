@@ -19,12 +19,12 @@ from .moments import require_stored
 #: The degrees of freedom of the Student-t densities that are tuned.
 DF = 8.0
 # The true class has to win by this much, although its z is blurred by so much noise.
-_MARGIN, _NOISE = 1.0, 0.3
-_BATCH, _ROWS_A_STEP, _FEWEST_STEPS, _MOST_STEPS = 128, 8, 100, 600
+_MARGIN, _NOISE = 1.0, 0.2
+_BATCH, _ROWS_A_STEP, _FEWEST_STEPS, _MOST_STEPS = 128, 6, 100, 700
 # Large models take fewer steps. This bounds their number times the cells of all whiteners.
 _MOST_WORK = 400_000_000
 # Adam's rate starts here, or lower with fewer rows, and falls to 0.
-_RATE, _ROWS_FOR_RATE = 0.03, 4000
+_RATE, _ROWS_FOR_RATE = 0.04, 4000
 _MOMENTUM, _SQUARES_MOMENTUM, _LEAST_SLOPE = 0.9, 0.999, 1e-7
 # Wider whiteners have too many entries to learn from labels.
 _WIDEST_WHITENER = 48
