@@ -43,7 +43,7 @@ _CHEAP = 150_000
 # With fewer rows, or fewer mistakes to mend, a climb would follow only noise.
 _ROWS_FOR_SUBSPACES, _FEWEST_MISTAKES, _ROUNDS = 200, 3.0, 2
 # Tuning is slow. It is tried where it may overtake, and runs no more folds after so many rows.
-_MOST_GAIN_OF_TUNING, _ROWS_FOR_TUNED = 1.25, 2000
+_MOST_GAIN_OF_TUNING, _ROWS_FOR_TUNED = 1.25, 1500
 # Where nothing can be tested, the first of these that fits in memory is used. No unit sways them.
 _UNTESTED = Candidate(shared_cov=True, shrinkage=0.1), Candidate(shared_cov=True, diagonal=True)
 # Costly full covariances are tried only if this one comes near the leader.

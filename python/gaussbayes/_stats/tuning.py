@@ -20,7 +20,7 @@ from .moments import require_stored
 DF = 8.0
 # The true class has to win by this much, although its z is blurred by so much noise.
 _MARGIN, _NOISE = 1.0, 0.2
-_BATCH, _ROWS_A_STEP, _FEWEST_STEPS, _MOST_STEPS = 128, 6, 100, 700
+_BATCH, _ROWS_A_STEP, _FEWEST_STEPS, _MOST_STEPS = 128, 6, 100, 600
 # Large models take fewer steps. This bounds their number times the cells of all whiteners.
 _MOST_WORK = 400_000_000
 # Adam's rate starts here, or lower with fewer rows, and falls to 0.
