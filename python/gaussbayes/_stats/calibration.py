@@ -164,7 +164,7 @@ def _mixing_shares(likelihoods: Floats, start: Floats) -> Floats:
 _PRIOR_VARIANCES = 0.1, 4.0
 # A row is wild if it lags so many times more than all but this share of the rows do, and by this
 # part of all their lags together.
-_WILD_FACTOR, _WILD_SHARE, _WILD_PULL = 10.0, 0.02, 0.25
+_WILD_FACTOR, _WILD_SHARE, _WILD_PULL = 30.0, 0.02, 0.25
 # Heavy tails have to lower the log loss by this share, and by so many standard errors.
 _LEAST_GAIN, _LEAST_ERRORS = 0.02, 2.0
 # The temperature is fitted to about so many scores, but to no fewer rows of each fold.
