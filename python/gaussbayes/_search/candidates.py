@@ -188,14 +188,17 @@ def moves(start: Candidate, d: int, most_components: int) -> list[Move]:
     ]
 
 
-# Calibration may give a model heavy tails, so each is also judged with these, and by its better.
-_DF = 8.0
+# Calibration may give a model heavy tails, so each is judged by the best of these degrees of
+# freedom. Without the heaviest, a mixture would win where it only stands in for them.
+_TAILS = (None, 8.0, 1.5)
 _TEMPERATURES = 2 ** np.arange(-4, 16.1, 0.25, dtype=np.float32)
 # The temperature is chosen on a histogram of the margins, whose bins are a tenth apart.
 _LEAST_MARGIN, _MOST_MARGIN, _BINS_A_NAT = 0.01, 1e6, 10
 _BINS_A_SIDE = math.ceil(math.asinh(_MOST_MARGIN / _LEAST_MARGIN) * _BINS_A_NAT)
 # A difference of less than this share of one wrong row is always noise.
 _LEAST_NOISE = 0.1
+# A slight difference is this share of the loss, or of its gain over a guess if that is less.
+_SLIGHT, _LOSS_OF_A_GUESS = 0.02, 0.25
 
 
 def _own_and_rival(costs: Floats, true: Array) -> tuple[Floats, Floats]:
@@ -206,25 +209,27 @@ def _own_and_rival(costs: Floats, true: Array) -> tuple[Floats, Floats]:
 
 
 def _margins(scores: Scores) -> list[Floats]:
-    """Return each row's log odds of its class against the strongest other, with either tails."""
+    """Return each row's log odds of its class against the strongest other, with each of the tails."""
     n = len(scores.codes)
     true = scores.codes * np.intp(n) + np.arange(n)
     if scores.owners is not None:
-        pairs = (_own_and_rival(-scores.log_joint(df), true) for df in (None, _DF))
+        pairs = (_own_and_rival(-scores.log_joint(df), true) for df in _TAILS)
         return [rival - own for own, rival in pairs]
     lags = 2 * (scores.constants.max(axis=0) - scores.constants)
     own, rival = _own_and_rival(scores.distances + lags, true)
-    gaussian = (rival - own) / 2
+    margins = [(rival - own) / 2]
     # The class of least p log(df + D) + lag has the least (df + D) exp(lag / p): that needs no log.
     assert scores.freedom is not None
-    power, costs = _DF + scores.freedom[0], scores.distances + _DF
-    costs *= np.exp(lags / power)
-    own, rival = _own_and_rival(costs, true)
-    return [gaussian, np.log(rival / own) * (power / 2)]
+    for df in filter(None, _TAILS):
+        power, costs = df + scores.freedom[0], scores.distances + df
+        costs *= np.exp(lags / power)
+        own, rival = _own_and_rival(costs, true)
+        margins.append(np.log(rival / own) * (power / 2))
+    return margins
 
 
 def _log_densities(scores: Scores) -> list[Floats]:
-    return [scores.log_joint(df)[0] for df in (None, _DF)]
+    return [scores.log_joint(df)[0] for df in _TAILS]
 
 
 def _brier(margins: Array) -> Array:
@@ -240,7 +245,7 @@ def _losses_of_bins() -> Array:
 
 
 def _tempered_brier(margins: Floats, weights: Floats) -> Floats:
-    """Return the losses (2, n), each line at about the temperature that makes their sum least."""
+    """Return the losses (tails, n), each line at about the temperature that makes their sum least."""
     singles = margins.clip(-_MOST_MARGIN, _MOST_MARGIN).astype(np.float32)
     bins = (np.arcsinh(singles / _LEAST_MARGIN) * _BINS_A_NAT + _BINS_A_SIDE).astype(np.intp)
     counts = np.array([np.bincount(line, weights, 2 * _BINS_A_SIDE) for line in bins], np.float32)
@@ -250,13 +255,13 @@ def _tempered_brier(margins: Floats, weights: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Record:
-    """The margins (2, n) of some rows, with Gaussian tails and with heavy ones.
+    """The margins (tails, n) of some rows, with Gaussian tails and with heavier ones.
 
     With one class there is no rival, and the loss is the negative log density.
     """
 
     has_rivals: bool
-    margins: Floats = field(default_factory=lambda: np.empty((2, 0)))
+    margins: Floats = field(default_factory=lambda: np.empty((len(_TAILS), 0)))
     weights: Floats = field(default_factory=lambda: np.empty(0))
 
     def with_rows(self, scores: Scores, forfeited: Array | None = None) -> Record:
@@ -295,6 +300,11 @@ class Record:
     def amount(self) -> float:
         """How many rows the weights stand for."""
         return round(float(self.weights.sum()), 6)
+
+    def is_about_as_good_as(self, leader: Record) -> bool:
+        """Return whether it is at most slightly worse than another, however surely."""
+        stake = min(leader.loss, _LOSS_OF_A_GUESS - leader.loss)
+        return self.has_rivals and self.loss - leader.loss < _SLIGHT * stake
 
     def errors_behind(self, leader: Record) -> float:
         """Return by how many standard errors this is worse than another on the same rows."""

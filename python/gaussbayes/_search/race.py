@@ -129,6 +129,11 @@ class Race:
     def _behind(self, candidate: Candidate, leader: Candidate) -> float:
         return self._records[candidate].errors_behind(self._records[leader])
 
+    def _lag(self, candidate: Candidate, leader: Candidate) -> float:
+        """A mixture cannot stream, and rejects less steadily, so a slight lead is not enough."""
+        is_slight = self._records[candidate].is_about_as_good_as(self._records[leader])
+        return 0.0 if leader.is_mixture and is_slight else self._behind(candidate, leader)
+
     def _products(self, candidate: Candidate) -> tuple[float, float]:
         """A subspace rules out streams and gaps, so it counts as slower than any cheap model.
 
@@ -221,7 +226,7 @@ class Race:
             # behind a quicker one on many rows has little hope.
             products = self._products(candidate)
             has_hope = place < size and (products == fastest or amount < _OPENING_ROWS)
-            is_near = self._behind(candidate, ranked[0]) <= _CLEARLY_BEHIND
+            is_near = self._lag(candidate, ranked[0]) <= _CLEARLY_BEHIND
             if is_near and (has_hope or products < fastest):
                 kept.append(candidate)
                 fastest = min(fastest, products)
@@ -274,9 +279,7 @@ class Race:
     def _tied(self) -> list[Candidate]:
         """Return those that tie with the leader, the quickest first."""
         ranked = self._ranked(self._field)
-        return sorted(
-            (c for c in ranked if self._behind(c, ranked[0]) <= _TIED), key=self._products
-        )
+        return sorted((c for c in ranked if self._lag(c, ranked[0]) <= _TIED), key=self._products)
 
     def results(self) -> dict[str, Any]:
         """Return a column for each argument and each figure, with a row for each candidate."""

@@ -130,17 +130,19 @@ def test_any_cv_gives_the_accuracy_that_scikit_learn_finds(cv):
     (X, y), groups = blobs(90), np.arange(90) % 4
     results = Search(cv=cv, n_components=1).fit(X, y, groups=groups).cv_results_
     splits = list(model_selection.check_cv(cv).split(X, y, groups))
-    # A candidate is judged with Gaussian tails or with heavy ones, whichever does better.
+    # A candidate is judged with Gaussian tails or with heavier ones, whichever do best.
     for params, found, n in zip(
         *map(results.get, ["params", "mean_test_score", "n_test_rows"]), strict=True
     ):
         if params["shared_cov"] and params["shrinkage"] in (0, 0.4):
-            model, right = GaussianBayesClassifier(**params), {None: [], 8: []}
+            model, right = GaussianBayesClassifier(**params), {None: [], 8: [], 1.5: []}
             for train, test in splits:
                 model.fit(X[train], y[train])
                 distances, logs = model.mahalanobis(X[test]), np.log(model.priors_)
                 right[None].extend((logs - distances / 2).argmax(axis=1) == y[test])
-                right[8].extend((logs - 5.5 * np.log1p(distances / 8)).argmax(axis=1) == y[test])
+                for df in 8, 1.5:
+                    joint = logs - (df + 3) / 2 * np.log1p(distances / df)
+                    right[df].extend(joint.argmax(axis=1) == y[test])
             assert n >= 30
             assert min(abs(found - np.mean(each[:n])) for each in right.values()) < 1e-12
 

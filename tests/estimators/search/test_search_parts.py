@@ -114,9 +114,8 @@ def test_the_margins_are_those_of_scipys_densities(has_gaps):
     X, y, w = X[:40], y[:40], w[:40]
     X[: 20 * has_gaps, 1] = np.nan
     record = Record(True).with_rows(model._current().scores(Sample(X, y, w, 5)))
-    for margins, law in zip(
-        record.margins, [multivariate_normal, partial(multivariate_t, df=8)], strict=True
-    ):
+    laws = [multivariate_normal, *(partial(multivariate_t, df=df) for df in (8, 1.5))]
+    for margins, law in zip(record.margins, laws, strict=True):
         for row, label, margin in zip(X, y, margins, strict=True):
             seen = ~np.isnan(row)
             marginals = zip(model.means_[:, seen], model.covs_[:, seen][:, :, seen], strict=True)
