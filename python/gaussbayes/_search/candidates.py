@@ -209,7 +209,7 @@ def _own_and_rival(costs: Floats, true: Array) -> tuple[Floats, Floats]:
 
 
 def _margins(scores: Scores) -> list[Floats]:
-    """Return each row's log odds of its class against the strongest other, with each of the tails."""
+    """Return each row's log odds of its class against the strongest other, with all tails."""
     n = len(scores.codes)
     true = scores.codes * np.intp(n) + np.arange(n)
     if scores.owners is not None:
@@ -245,7 +245,7 @@ def _losses_of_bins() -> Array:
 
 
 def _tempered_brier(margins: Floats, weights: Floats) -> Floats:
-    """Return the losses (tails, n), each line at about the temperature that makes their sum least."""
+    """Return the losses (tails, n), each line at about the temperature of its least sum."""
     singles = margins.clip(-_MOST_MARGIN, _MOST_MARGIN).astype(np.float32)
     bins = (np.arcsinh(singles / _LEAST_MARGIN) * _BINS_A_NAT + _BINS_A_SIDE).astype(np.intp)
     counts = np.array([np.bincount(line, weights, 2 * _BINS_A_SIDE) for line in bins], np.float32)

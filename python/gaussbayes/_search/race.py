@@ -1,7 +1,7 @@
 """The search. Candidates go through the folds together, and drop out once they are clearly behind.
 
-All single Gaussians run the opening folds. Mixtures then climb on the same ones, first in a subspace
-and then on the columns as they are. Those that are still in the race run the other folds.
+All single Gaussians run the opening folds. Mixtures then climb on the same ones, first in a
+subspace and then on the columns as they are. Those that are still in the race run the other folds.
 """
 
 from __future__ import annotations
