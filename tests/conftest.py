@@ -48,6 +48,12 @@ def integer_engine(request, native_engine):
     allow_vnni(True)
 
 
+@pytest.fixture
+def always_pruned(monkeypatch):
+    """Prune every model that can be, also one that is too small to gain by it."""
+    monkeypatch.setattr("gaussbayes._stats.density._CLEARLY_QUICKER", 1e9)
+
+
 def _as_default(name, monkeypatch):
     monkeypatch.setenv("GAUSSBAYES_BACKEND", "numpy" if name == "numpy" else "native")
     monkeypatch.setenv("GAUSSBAYES_TARGET", "auto" if name == "numpy" else name)

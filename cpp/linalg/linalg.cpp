@@ -90,24 +90,4 @@ void multiply(const double* left, const double* right, Index rows, Index inner, 
   });
 }
 
-// With rows and columns in reverse order, T' is a Cholesky factor.
-bool rotate_whitener(double* whitener, const double* basis, Index d, double ridge) {
-  Transposed upper(whitener, d, d);
-  Eigen::MatrixXd reversed = ConstTransposed(basis, d, d).transpose().colwise().reverse();
-  Eigen::MatrixXd rotated(d, d);
-  for (Index first = 0; first < d; first += kBand / 2) {
-    const Index width = std::min(kBand / 2, d - first), last = first + width;
-    rotated.middleCols(first, width).noalias() =
-        reversed.leftCols(last) * upper.block(0, first, last, width);
-  }
-  Transposed gram(reversed.data(), d, d);
-  gram.setZero().diagonal().setConstant(ridge);
-  gram.selfadjointView<Eigen::Lower>().rankUpdate(rotated);
-  const std::function<void()> no_poll;
-  TaskQueue queue(1, 1, no_poll);
-  if (!factor(gram, queue)) return false;
-  upper = gram.reverse();
-  return true;
-}
-
 }  // namespace gaussbayes

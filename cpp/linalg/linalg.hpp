@@ -14,8 +14,4 @@ void invert_cholesky(const double* matrices, Index count, Index d, const Executi
 void multiply(const double* left, const double* right, Index rows, Index inner, Index cols,
               const Execution& execution, double* out);
 
-// Replaces a lower triangular A by the lower triangular T with T' T = W' W + ridge I, where
-// W = A basis'. All are d x d. False if there is no such T.
-bool rotate_whitener(double* whitener, const double* basis, Index d, double ridge);
-
 }  // namespace gaussbayes

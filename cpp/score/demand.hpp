@@ -13,6 +13,7 @@ struct Demand {
   // Classes with lower odds against the best are left out of sums. 0 if there are no sums.
   double least_odds = 0;
   bool distances = false;         // Whether it matters what a class scores that has no rival.
+  bool nearest = false;           // Whether the least distance in the label's class is reported.
   const double* costs = nullptr;  // As in Decision, if they decide the label.
   double largest_cost = 0;
 };
@@ -32,11 +33,11 @@ inline Demand demand_of(const Request& request, Index classes, const double* cos
     case Epilogue::labels:
       return with_costs({classes, 1});
     case Epilogue::probabilities:
-      return single ? Demand{classes, 1, least_odds} : Demand{};
+      return {classes, 1, least_odds};
     case Epilogue::log_density:
       return {classes, 1, least_odds, true};
     case Epilogue::classify:
-      return with_costs({classes, 1, least_odds, true});
+      return with_costs({classes, 1, least_odds, true, true});
     case Epilogue::top_k:
       return {classes, request.labels.cols, least_odds};
     default:

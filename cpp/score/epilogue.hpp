@@ -71,6 +71,7 @@ class TileEpilogue {
     for (Index tile = 0, tiles = block.tiles(); tile < tiles; ++tile) {
       rows_ = {block.first_row + tile * kTileRows<T>, block.rows_in(tile)};
       scores_ = scores[tile];
+      distances_ = block.nearest.data ? block.nearest[tile] : scores_;
       (this->*Finish)();
     }
   }
@@ -224,7 +225,7 @@ class TileEpilogue {
     L odds = T(0), distance = T(0);
     for (Index k = 0; k < classes_; ++k) {
       odds = if_equal(chosen, T(k), odds_[k], odds);
-      distance = if_equal(chosen, T(k), scores_[k], distance);
+      distance = if_equal(chosen, T(k), distances_[k], distance);
     }
     const L values[] = {odds / total, distance, density(best, total)};
     labels_.store(rows_, 0, chosen);
@@ -289,6 +290,7 @@ class TileEpilogue {
   Lookahead* ahead_ = nullptr;
   RowRange rows_{};
   L* scores_ = nullptr;
+  const L* distances_ = nullptr;
   L* odds_ = nullptr;
 };
 

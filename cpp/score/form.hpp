@@ -49,6 +49,7 @@ struct Block {
   const T* centre = nullptr;  // If set, `x` is not loaded: the form reads the matrix, less this.
   const Demand* demand = nullptr;
   TaskQueue* queue = nullptr;
+  Tiles<T> nearest{};  // If set, a form that folds writes the least score in each class here.
 
   // A form that takes long over a block asks this now and then, and gives up once it is false.
   bool proceed() const { return !queue || queue->proceed(); }
@@ -92,6 +93,8 @@ class Form {
   virtual bool reads_sparse() const { return false; }
   // Whether it also takes blocks that are in place.
   virtual bool reads_in_place() const { return false; }
+  // Whether each of its classes is made of several components.
+  virtual bool folds() const { return false; }
   const Shape& shape() const { return shape_; }
 
  protected:

@@ -121,6 +121,7 @@ class Scorer<T>::BlockWorker final : public Worker {
                         ? scorer.block_rows(x)
                         : std::min(scorer.pruned_rows(request), round_up(x.rows, kTileRows<T>))),
         in_place_(scorer.reads_in_place(x)),
+        shows_nearest_(request.epilogue == Epilogue::classify && scorer.form_->folds()),
         features_(in_place_ ? 0 : scorer.loaded_features()),
         memory_(block_rows_ / kTileRows<T> *
                     (scorer.entries_per_tile() - scorer.loaded_features() + features_) +
@@ -140,6 +141,7 @@ class Scorer<T>::BlockWorker final : public Worker {
       Block<T> block{&x_, row, std::min(block_rows_, end - row), rows, scores[tiles], &ahead};
       block.demand = &demand_;
       block.queue = queue;
+      if (shows_nearest_) block.nearest = block.take_scratch(scorer_.classes());
       if (in_place_) block.centre = scorer_.centre_.data();
       if (loader_) loader_->load_block(block);
       scorer_.form_->score(block, scores);
@@ -161,7 +163,7 @@ class Scorer<T>::BlockWorker final : public Worker {
   const Matrix& x_;
   const Demand demand_;
   const Index block_rows_;
-  const bool in_place_;
+  const bool in_place_, shows_nearest_;
   const Index features_;  // In a tile.
   Buffer<Lanes<T>> memory_;
   std::optional<FeatureLoader<T>> loader_;  // Unless the form reads in place.

@@ -6,6 +6,12 @@
 
 #include <atomic>
 
+#if defined(__SSE2__)
+#include <emmintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
 #include "cpu.hpp"
 #include "simd.hpp"
 
@@ -77,6 +83,12 @@ GB_INLINE void add_half_products(Words& sum, Words a, Words b) {
 #endif
 #if defined(GB_INTEGERS)
   GB_MULTIPLY_ADD("vpmaddwd", "vpaddd");
+#elif GB_VECTOR_BYTES == 16 && defined(__SSE2__)
+  sum += Words(_mm_madd_epi16(__m128i(a), __m128i(b)));
+  asm("" : "+x"(sum));
+#elif GB_VECTOR_BYTES == 16 && defined(__aarch64__)
+  const int32x4_t low = vmlal_s16(int32x4_t(sum), vmovn_s32(int32x4_t(a)), vmovn_s32(int32x4_t(b)));
+  sum = Words(vmlal_s16(low, vshrn_n_s32(int32x4_t(a), 16), vshrn_n_s32(int32x4_t(b), 16)));
 #else
   const auto high = [](Words x) GB_LAMBDA { return Words(Vec<std::int32_t>(x) >> 16); };
   sum += high(a << 16) * high(b << 16) + high(a) * high(b);

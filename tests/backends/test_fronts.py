@@ -151,6 +151,7 @@ def test_screens_behind_a_front_keep_their_promises(native_engine, estimator, q,
     assert_allclose(found, estimator.predict_proba(features(X)), atol=1e-3)
 
 
+@pytest.mark.usefixtures("always_pruned")
 def test_pruning_behind_a_front(native_engine):
     rng, y = np.random.default_rng(0), np.arange(2400) % 12
     X = rng.normal(size=(2400, 70)) + rng.normal(0, 3, (12, 70))[y]

@@ -1,5 +1,6 @@
 """Pruning gives the answers of dense float64 scoring, whatever it has learnt from earlier calls."""
 
+import copy
 import signal
 import sys
 from dataclasses import replace
@@ -10,11 +11,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, multivariate_t
 
-from gaussbayes import GaussianBayesClassifier
+from gaussbayes import GaussianBayesClassifier, GaussianMixtureClassifier
 from gaussbayes._engine import get_backend
-from gaussbayes._engine.forms import Epilogue, Mixture, Need, Plan, Pruned, Scaled, Triangular
+from gaussbayes._engine.forms import (
+    Epilogue,
+    Mixture,
+    Need,
+    Plan,
+    Pruned,
+    Scaled,
+    Student,
+    Triangular,
+)
 
 
 def gaussians(generator, K, d, condition=10.0, separation=3.0, likeness=0.0):
@@ -48,11 +58,9 @@ def answer(scorer, epilogue, X, K, dtype=np.float64, k=3, n_jobs=2):
     return *kept, failed
 
 
-def hostile_rows(generator, plan, roots, dense):
+def hostile_rows(generator, means, roots, dense, K):
     """Ordinary rows among ones on class boundaries, flat, remote, tiny and not finite."""
-    means = plan.form.inner.means
-    K, d = means.shape
-    codes = generator.integers(K, size=500)
+    d, codes = means.shape[1], generator.integers(len(means), size=500)
     X = means[codes] + np.einsum("nij,nj->ni", roots[codes], generator.normal(size=(500, d)))
     flat = np.ones(d) * generator.normal(size=(40, 1)) * np.abs(means).max()
     near, far = np.r_[X[:60], flat[:20]], np.r_[X[60:120], flat[20:]]
@@ -66,28 +74,41 @@ def hostile_rows(generator, plan, roots, dense):
     remote = X[:40] * 10.0 ** np.linspace(-45, 200, 40)[:, None]
     broken = X[:9].copy()
     broken[np.arange(9), [0, d // 2, d - 1] * 3] = np.repeat([np.nan, np.inf, -np.inf], 3)
-    rows = np.r_[X, flat, near, far, steps[12], steps[18], steps[24], remote, broken, means]
+    rows = np.vstack([X, flat, near, far, *steps[6:27:4], remote, broken, means])
     return generator.permutation(rows)
 
 
-def assert_prunes_exactly(backend, generator, plan, roots):
+def unpruned(form):
+    if isinstance(form, Pruned):
+        return form.inner
+    return replace(form, inner=unpruned(form.inner))
+
+
+def assert_same_answers(backend, generator, plan, X):
     K = len(plan.bias)
-    dense, pruned = backend.pack(replace(plan, form=plan.form.inner)), backend.pack(plan)
-    X = hostile_rows(generator, plan, roots, dense)
-    for _ in range(3):  # The later calls may come after a rotation.
-        for epilogue, dtype, rows in [
-            (Epilogue.LABELS, np.float64, X),
-            (Epilogue.LABELS, np.float64, X[: generator.integers(1, 30)]),
-            (Epilogue.CLASSIFY, np.float64, X),
-            (Epilogue.TOP_K, np.float64, X),
-            (Epilogue.PROBABILITIES, np.float32, X),
-        ]:
-            labels, values, failed = answer(pruned, epilogue, rows, K, dtype)
-            expected = answer(dense, epilogue, rows, K, dtype)
-            assert failed == expected[2]
-            np.testing.assert_array_equal(labels, expected[0])
-            eps = np.finfo(dtype).eps
-            np.testing.assert_allclose(values, expected[1], rtol=4 * eps, atol=4 * eps)
+    dense, pruned = backend.pack(replace(plan, form=unpruned(plan.form))), backend.pack(plan)
+    for epilogue, dtype, rows in [
+        (Epilogue.LABELS, np.float64, X),
+        (Epilogue.LABELS, np.float64, X[: generator.integers(1, 30)]),
+        (Epilogue.CLASSIFY, np.float64, X),
+        (Epilogue.CLASSIFY, np.float32, X),
+        (Epilogue.LOG_DENSITY, np.float64, X),
+        (Epilogue.TOP_K, np.float64, X),
+        (Epilogue.PROBABILITIES, np.float64, X),
+        (Epilogue.PROBABILITIES, np.float32, X),
+    ]:
+        labels, values, failed = answer(pruned, epilogue, rows, K, dtype)
+        expected = answer(dense, epilogue, rows, K, dtype)
+        assert failed == expected[2]
+        np.testing.assert_array_equal(labels, expected[0])
+        eps = np.finfo(dtype).eps
+        np.testing.assert_allclose(values, expected[1], rtol=4 * eps, atol=4 * eps)
+
+
+def assert_prunes_exactly(backend, generator, plan, roots):
+    dense = backend.pack(replace(plan, form=plan.form.inner))
+    X = hostile_rows(generator, plan.form.inner.means, roots, dense, len(plan.bias))
+    assert_same_answers(backend, generator, plan, X)
 
 
 @settings(max_examples=60)
@@ -120,39 +141,72 @@ def test_hostile_models_and_rows(
     assert_prunes_exactly(get_backend("native"), generator, plan, roots * units[:, None])
 
 
-def test_every_target(native_engine):
+def test_every_target(integer_engine):
     generator = np.random.default_rng(0)
-    assert_prunes_exactly(native_engine, generator, *gaussians(generator, 30, 37))
+    assert_prunes_exactly(integer_engine, generator, *gaussians(generator, 30, 37))
 
 
-@pytest.mark.parametrize("temperature", [0.1, 1.0, 30.0])
-@pytest.mark.parametrize("separation", [0.5, 1.5])
-@pytest.mark.parametrize("costs", [None, np.arange(25.0).reshape(5, 5) % 7])
-def test_classes_of_several_gaussians_under_a_temperature(temperature, separation, costs):
-    generator, backend = np.random.default_rng(0), get_backend("native")
-    plan, roots = gaussians(generator, 18, 64, separation=separation)
-    sizes, inner = np.array([2, 1, 7, 3, 5]), plan.form.inner
-    pruned = replace(plan.form, owners=np.arange(5).repeat(sizes), temperature=temperature)
-    folded = (
-        Mixture(Scaled(form, 1 / temperature), sizes, plan.bias / temperature)
-        for form in (inner, pruned)
-    )
-    dense, quick = (backend.pack(Plan(f, plan.centre, np.zeros(5), costs=costs)) for f in folded)
-    X = hostile_rows(generator, plan, roots, backend.pack(replace(plan, form=inner)))
-    for epilogue in (Epilogue.LABELS, Epilogue.CLASSIFY, Epilogue.TOP_K):
-        found, expected = (answer(scorer, epilogue, X, 5) for scorer in (quick, dense))
-        assert found[2] == expected[2]
-        np.testing.assert_array_equal(found[0], expected[0])
-        np.testing.assert_allclose(found[1], expected[1], rtol=1e-15, atol=1e-15)
+def of_classes(plan, sizes, df, temperature, costs=None):
+    """Return the plan with tails, then sums over each class's Gaussians, and then a temperature."""
+    K, power = len(sizes), df + len(plan.centre)
+    owners = np.arange(K).repeat(sizes)
+    form = replace(plan.form, owners=owners, temperature=temperature, df=df, power=power)
+    bias = plan.bias
+    if df:
+        form = Student(form, df, np.full(len(owners), power))
+    if len(owners) > K:
+        form, bias = Mixture(form, sizes, bias), np.zeros(K)
+    form = Scaled(form, 1 / temperature)
+    return Plan(form, plan.centre, bias / temperature, costs=costs, temperature=temperature)
 
 
-def test_classes_are_really_dropped():
+@settings(max_examples=80)
+@given(
+    seed=st.integers(0, 2**32),
+    sizes=st.sampled_from([[2, 1, 7, 3, 5], [1] * 7, [12, 1, 1]]),
+    d=st.sampled_from([7, 40, 65]),
+    separation=st.sampled_from([0.0, 0.5, 1.5, 30.0]),
+    df=st.sampled_from([0.0, 1.0, 20.0, 1e6]),
+    temperature=st.sampled_from([0.1, 1.0, 3.0, 30.0]),
+    bias_spread=st.sampled_from([0.0, 3.0, 100.0, 1e5]),
+    has_costs=st.booleans(),
+)
+def test_tails_sums_and_temperatures(
+    seed, sizes, d, separation, df, temperature, bias_spread, has_costs
+):
+    generator, backend, K = np.random.default_rng(seed), get_backend("native"), len(sizes)
+    plan, roots = gaussians(generator, sum(sizes), d, separation=separation)
+    # Then the nearest Gaussian of a class need not be a likely one.
+    bias = plan.bias - plan.bias.min() + bias_spread * generator.random(sum(sizes))
+    means, plan = plan.form.inner.means, Plan(replace(plan.form, bias=bias), plan.centre, bias)
+    costs = generator.integers(0, 7, (K, K)).astype(float) if has_costs else None
+    plan = of_classes(plan, np.array(sizes), df, temperature, costs)
+    dense = backend.pack(replace(plan, form=unpruned(plan.form)))
+    assert_same_answers(backend, generator, plan, hostile_rows(generator, means, roots, dense, K))
+
+
+@pytest.mark.parametrize("df", [0.0, 5.0])
+@pytest.mark.parametrize("sizes", [[1, 1, 1], [2, 2, 2]])
+def test_classes_are_really_dropped(sizes, df):
     # A plan that differs from what its form was told shows which classes were scored.
-    generator = np.random.default_rng(0)
-    plan, _ = gaussians(generator, 3, 64)
+    plan, _ = gaussians(np.random.default_rng(0), sum(sizes), 64)
     X = np.repeat(plan.form.inner.means[:1], 1000, axis=0)
-    scorer = get_backend("native").pack(replace(plan, bias=np.array([1e9, 0, 0])))
-    assert (answer(scorer, Epilogue.LABELS, X, 3, n_jobs=1)[0] == 0).all()
+    plan = replace(of_classes(plan, np.array(sizes), df, 2.0), bias=np.array([1e9, 0, 0]))
+    assert (answer(get_backend("native").pack(plan), Epilogue.LABELS, X, 3, n_jobs=1)[0] == 0).all()
+
+
+@pytest.mark.parametrize("d", [2, 3, 130])
+def test_the_largest_integer_sums_do_not_wrap(integer_engine, d):
+    # Each row lies along a row of a whitener, and is near that Gaussian only if the sum is right.
+    generator, K = np.random.default_rng(0), 6
+    signs = generator.choice([-1.0, 1.0], (K, d))
+    whiteners = np.tile(np.eye(d), (K, 1, 1))
+    whiteners[:, -1] = signs
+    means = 10 * signs * (-1) ** np.arange(K)[:, None]
+    pooled = np.eye(d) * 1e4  # So that the features keep about the same scale.
+    form = Pruned(Triangular(whiteners, means, False), pooled, np.zeros(K), np.arange(K))
+    X = means[np.arange(1200) % K] * generator.uniform(0.5, 2, (1200, 1))
+    assert_same_answers(integer_engine, generator, Plan(form, np.zeros(d), form.bias), X)
 
 
 def test_a_wrong_guide_changes_no_answer():
@@ -178,8 +232,11 @@ def wide():
     return rows, y, generator.permutation(np.r_[rows, between])
 
 
-def prunes(model):
-    return isinstance(model._current().density.plan(Need.DENSITY, False).form, Pruned)
+def prunes(model, need=Need.DENSITY):
+    form = model._current().posterior.plan(need, False).form
+    while not isinstance(form, Pruned) and hasattr(form, "inner"):
+        form = form.inner
+    return isinstance(form, Pruned)
 
 
 def test_classes_that_overlap_are_not_pruned():
@@ -197,6 +254,7 @@ def test_classes_that_overlap_are_not_pruned():
         lambda X: pd.DataFrame(X.astype(np.int32)),
     ],
 )
+@pytest.mark.usefixtures("always_pruned")
 def test_against_scipy(backend, wide, convert):
     model, X = GaussianBayesClassifier(backend=backend).fit(*wide[:2]), wide[2]
     used = np.arange(70) != 5
@@ -215,7 +273,45 @@ def test_against_scipy(backend, wide, convert):
     assert (model.predict_top_k(rows, 2)[0] == np.argsort(-joint)[:, :2]).all()
 
 
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.usefixtures("always_pruned")
+def test_a_calibrated_mixture_against_scipy(backend, wide, gaps):
+    X, y, rows = np.delete(wide[0], 5, axis=1), wide[1], np.delete(wide[2], 5, axis=1)[:1200]
+    model = GaussianMixtureClassifier(2, pooling=0.5, missing="marginalize", backend=backend)
+    generator = np.random.default_rng(0)
+    held_out = X[:600] + 15 * generator.standard_t(2, (600, 1)) * generator.normal(size=(600, 69))
+    model.fit(X, y).calibrate(held_out, y[:600])
+    assert model.df_ is not None and model.temperature_ != 1
+    assert backend == "numpy" or prunes(model, Need.LABELS)
+    seen = np.arange(69) >= gaps
+    rows[:, ~seen] = np.nan
+    parts = [(m[seen], c[seen][:, seen]) for m, c in zip(model.means_, model.covs_, strict=True)]
+    each = [multivariate_t(m, c, df=model.df_).logpdf(rows[:, seen]) for m, c in parts]
+    each = np.transpose(each) + np.log(model.weights_ / 12)
+    joint = logsumexp(each.reshape(-1, 12, 2), axis=2)
+    labels = joint.argmax(axis=1)
+    distances = [((z := rows[:, seen] - m) * np.linalg.solve(c, z.T).T).sum(1) for m, c in parts]
+    nearest = np.reshape(distances, (12, 2, -1)).min(axis=1)[labels, np.arange(len(rows))]
+    assert (model.predict(rows) == labels).all()
+    for count in len(rows), 2:  # So few rows with gaps get no marginal model.
+        found = copy.deepcopy(model).classify(rows[:count])
+        assert (found.label == labels[:count]).all()
+        posteriors = softmax(joint[:count] / model.temperature_, axis=1)
+        np.testing.assert_allclose(found.probability, posteriors.max(axis=1), rtol=1e-9)
+        np.testing.assert_allclose(found.mahalanobis, nearest[:count], rtol=1e-9)
+        np.testing.assert_allclose(found.log_density, logsumexp(joint[:count], axis=1), rtol=1e-9)
+
+
+@pytest.mark.usefixtures("always_pruned")
+def test_log_probabilities_keep_what_probabilities_leave_out(wide):
+    model, rows = GaussianBayesClassifier(backend="native").fit(*wide[:2]), wide[2]
+    probabilities, logs = model.predict_proba(rows), model.predict_log_proba(rows)
+    assert np.isfinite(logs).all() and logs.min() < -100
+    np.testing.assert_allclose(probabilities, np.exp(logs), rtol=1e-12, atol=2.0**-54)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.usefixtures("always_pruned")
 def test_a_row_has_the_same_bits_pruned_or_not(wide, dtype):
     X, y, rows = wide[0], wide[1], wide[2].astype(dtype)
 
@@ -230,6 +326,7 @@ def test_a_row_has_the_same_bits_pruned_or_not(wide, dtype):
 
 
 @pytest.mark.parametrize("column", [0, 5, 69])
+@pytest.mark.usefixtures("always_pruned")
 def test_a_dropped_class_hides_no_gap(backend, wide, column):
     X, y, _ = wide
     rows = X.copy()

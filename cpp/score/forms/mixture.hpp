@@ -22,25 +22,34 @@ class Mixture : public Wrapper<T> {
     require(starts_.back() == shape.classes, "the sizes do not add up to the components");
     require(std::adjacent_find(starts_.begin(), starts_.end()) == starts_.end(),
             "a class has no component");
-    shape.scratch += shape.classes;
     shape.cycles += 10 * kTileVectors * shape.classes;
     shape.classes = static_cast<Index>(starts_.size()) - 1;
+    shape.scratch += starts_.back() + shape.classes;  // The latter is for `Block::nearest`.
   }
 
   bool reads_in_place() const override { return this->inner_->reads_in_place(); }
+  bool folds() const override { return true; }
 
   void score(Block<T> block, Tiles<T> out) const override {
     const Tiles<T> scores = block.take_scratch(starts_.back());
+    const Tiles<T> nearest = std::exchange(block.nearest, {});
     this->inner_->score(block, scores);
     for (Index tile = 0; tile < block.tiles(); ++tile) {
       for (Index k = 0; k < this->shape_.classes; ++k) {
         out[tile][k] = fold(scores[tile], starts_[k], starts_[k + 1]);
+        if (nearest.data) nearest[tile][k] = least(scores[tile], starts_[k], starts_[k + 1]);
       }
     }
   }
 
  private:
   using L = Lanes<T>;
+
+  GB_INLINE static L least(const L* scores, Index begin, Index end) {
+    L found = scores[begin];
+    for (Index c = begin + 1; c < end; ++c) found = min(scores[c], found);
+    return found;
+  }
 
   GB_INLINE L fold(const L* scores, Index begin, Index end) const {
     L least = scores[begin] + bias_[begin], total = least;

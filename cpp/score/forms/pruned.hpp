@@ -1,4 +1,4 @@
-// The triangular form, made infinite for the Gaussians that cannot change a block's answers.
+// The triangular form, less the Gaussians that cannot change a block's answers.
 //
 // Whether and how it prunes follows from what that has cost so far. No answer depends on it.
 #pragma once
@@ -21,15 +21,13 @@ class Pruned final : public Form<double> {
   };
 
   bool prepare(Block<double>& block, Tiles<double>& out) const;
-  void prepare_rotation(const Block<double>& block, double dropped, double savings) const;
   void score_densely(Block<double>& block, Tiles<double>& out, Index rows) const;
   double score_pruned(Block<double>& block, Tiles<double>& out, Index rows) const;
 
   const Gaussians model_;
-  Index classes_, possible_classes_;
-  mutable Sieve plain_, rotated_;
+  Index classes_ = 0, possible_classes_;
+  mutable Sieve sieve_;
   mutable std::atomic<Index> rows_unprepared_{0};
-  mutable std::atomic<Index> rotation_credit_{0};  // In distances that it would have saved.
   mutable Record records_[4];
 };
 

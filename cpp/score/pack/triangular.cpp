@@ -19,9 +19,10 @@ FormPtr<double> pack_pruned(const Description& form) {
     require(numbers.data[k] >= 0 && numbers.data[k] < double(count), "an owner is out of range");
     owners.push_back(static_cast<Code>(numbers.data[k]));
   }
-  return std::make_shared<Pruned>(Gaussians{
-      distances, inner->copy<double>("means", {count, d}), form.copy<double>("bias", {count}),
-      owners, form.number("temperature"), form.copy<double>("pooled", {d, d})});
+  return std::make_shared<Pruned>(
+      Gaussians{distances, inner->copy<double>("means", {count, d}),
+                form.copy<double>("bias", {count}), owners, form.copy<double>("pooled", {d, d}),
+                form.number("temperature"), form.number("df"), form.number("power")});
 }
 
 }  // namespace

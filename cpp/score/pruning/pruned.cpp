@@ -8,12 +8,13 @@ namespace gaussbayes {
 namespace {
 
 constexpr Index kRows = kTileRows<double>;
-// Against a multiplication in the dense kernel: one in the search, and one on gathered rows.
-constexpr double kSearchCost = 0.6, kGatheredCost = 1.2;
+// In multiplications of the dense kernel: one in the search, and one on gathered rows.
+constexpr double kSearchCost = kVectorBytes == 16 && kRegisters == 32 ? 0.6 : 0.35,
+                 kGatheredCost = 1.2;
+// The same for the lists of a block: for each Gaussian, and for each row too.
+constexpr double kListCost = 100 * kWidth<double>, kEntryCost = 12 * kWidth<double>;
 // Where pruning loses, one row in so many goes on trying it.
 constexpr Index kTrialShare = 16;
-// A rotation costs each row two distances, so it needs several times that to save.
-constexpr double kLeastToSave = 8;
 
 // Takes the first rows, which are whole tiles or all, off a block and its output.
 std::pair<Block<double>, Tiles<double>> split(Block<double>& block, Tiles<double>& out,
@@ -29,18 +30,18 @@ std::pair<Block<double>, Tiles<double>> split(Block<double>& block, Tiles<double
 
 }  // namespace
 
-Pruned::Pruned(Gaussians model)
-    : model_(std::move(model)), plain_(model_, false), rotated_(model_, true) {
-  std::set<Code> classes, possible;
+Pruned::Pruned(Gaussians model) : model_(std::move(model)), sieve_(model_) {
+  std::set<Code> possible;
   for (Index k = 0; k < model_.count(); ++k) {
     require(model_.bias[k] > -kInfinity<double>, "a bias is NaN or minus infinity");
-    classes.insert(model_.owners[k]);
-    if (model_.bias[k] < kInfinity<double>) possible.insert(model_.owners[k]);
+    require(model_.owners[k] == classes_ || (k > 0 && model_.owners[k] == classes_ - 1),
+            "the owners do not count up");
+    classes_ = model_.owners[k] + 1;
+    if (model_.is_possible(k)) possible.insert(model_.owners[k]);
   }
-  classes_ = static_cast<Index>(classes.size());
   possible_classes_ = static_cast<Index>(possible.size());
-  require(*classes.begin() == 0 && *classes.rbegin() == classes_ - 1, "a class has no Gaussian");
   require(model_.temperature > 0, "the temperature must be positive");
+  require(model_.df == 0 || (model_.df > 0 && model_.power > 0), "the tails must be positive");
   shape_ = model_.distances->shape();
   require(shape_.scratch == 0, "a form that subtracts first cannot be pruned");
   // With more Gaussians, it takes more rows to give each some to work on.
@@ -66,33 +67,18 @@ void Pruned::score(Block<double> block, Tiles<double> out) const {
   record.share = score_pruned(block, out, block.rows);
 }
 
-// Prepares the plain sieve, once as many rows have come as would pay for it several times over.
-// While another thread takes a step, this one scores rows. False if the sieve cannot be used.
+// Prepares the sieve, once as many rows have come as would pay for it. While another thread takes
+// a step, this one scores rows. False if the sieve cannot be used.
 bool Pruned::prepare(Block<double>& block, Tiles<double>& out) const {
-  if (plain_.is_prepared()) return plain_.is_usable();
-  const Index price = 256 + 8 * model_.features() / model_.count();
+  if (sieve_.is_prepared()) return sieve_.is_usable();
+  const Index price = sieve_.price();
   if (block.matrix->rows < price && (rows_unprepared_ += std::max(block.rows, kRows)) < price) {
     return false;
   }
-  while (!plain_.is_prepared() && block.rows > 0 && block.proceed()) {
-    if (!plain_.advance()) score_densely(block, out, kRows);
+  while (!sieve_.is_prepared() && block.rows > 0 && block.proceed()) {
+    if (!sieve_.advance()) score_densely(block, out, kRows);
   }
-  return plain_.is_usable() && block.rows > 0;
-}
-
-// A rotation may save the distances that are `dropped` on the way, in each row. Once the rows so
-// far and the rest of this call come to a third of its price, half of each block's savings go on
-// it.
-void Pruned::prepare_rotation(const Block<double>& block, double dropped, double savings) const {
-  const Index d = model_.features();
-  // In float32 distances. Eigen does the work, on vectors no wider than those of a sum.
-  const Index step_price = 8 * d * (kVectorBytes / kSummingBytes);
-  const auto worth = [&](Index rows) { return static_cast<Index>(dropped * double(rows)); };
-  const Index credit = (rotation_credit_ += worth(block.rows)) +
-                       worth(block.matrix->rows - block.first_row - block.rows);
-  if (d > Sieve::kWidestFactored || 3 * credit < step_price * (model_.count() + 16)) return;
-  double steps = savings / 2 / (kSearchCost * model_.products() * static_cast<double>(step_price));
-  while (steps-- >= 1 && block.proceed() && rotated_.advance()) continue;
+  return sieve_.is_usable() && block.rows > 0;
 }
 
 // In runs that are short enough to stay in cache, and to be interrupted between.
@@ -106,18 +92,12 @@ void Pruned::score_densely(Block<double>& block, Tiles<double>& out, Index rows)
 // Returns its cost as a share of the dense cost.
 double Pruned::score_pruned(Block<double>& block, Tiles<double>& out, Index rows) const {
   const auto [part, part_out] = split(block, out, rows);
-  const bool rotates = rotated_.is_usable();
-  const Findings findings =
-      search(model_, rotates ? rotated_ : plain_, part, cutoff_for(model_, *part.demand));
-  const double cost = kSearchCost * findings.products +
-                      kGatheredCost * write_verdict(model_, findings, part, part_out);
-  const double dense = static_cast<double>(busy_rows(rows) * model_.count()) * model_.products();
-  const double dropped = findings.dropped_products / model_.products(), n = double(rows);
-  // Where sums are seldom cut short in this basis, they seldom are in another.
-  if (!rotates && dropped > kLeastToSave * n && dropped < 0.6 * n * double(model_.count())) {
-    prepare_rotation(part, dropped / n, dense - cost);
-  }
-  return cost / dense;
+  const Findings findings = search(model_, sieve_, part, cutoff_for(model_, *part.demand));
+  const double gathered = write_verdict(model_, sieve_.keys(), findings, part, part_out);
+  const double count = double(model_.count());
+  const double cost = kSearchCost * findings.products + kGatheredCost * gathered +
+                      kListCost * (count + 32) + kEntryCost * (count + 32) * double(rows);
+  return cost / (double(busy_rows(rows)) * count * model_.products());
 }
 
 }  // namespace gaussbayes

@@ -1,12 +1,12 @@
-// Finds, in float32, the Gaussians that may matter to each row of a block.
+// Finds, in 16 bits, the Gaussians that may matter to each row of a block.
 #pragma once
 
 #include "sieve.hpp"
 
 namespace gaussbayes {
 
-// A Gaussian matters unless its distance + bias is more than `behind_best` above the row's least,
-// and more than `behind_last` above that of the class in place number `places`.
+// A Gaussian matters unless its deviance is more than `behind_best` above the row's least, and
+// more than `behind_last` above the least of the class in place number `places`.
 struct Cutoff {
   Index places;
   double behind_best, behind_last;
@@ -19,10 +19,10 @@ struct Candidate {
 
 struct Findings {
   std::vector<Candidate> candidates;
+  std::vector<double> ceilings;      // The others of a row have keys above its ceiling.
   std::vector<Code> unbounded_rows;  // Too long for the bounds. They have no candidates.
   std::vector<Code> nan_rows;        // Nor have these, whose every distance is NaN.
   double products = 0;               // The multiplications that it took, idle lanes included.
-  double dropped_products = 0;       // Those for Gaussians that were dropped on the way.
 };
 
 // Ends early if the block's call is abandoned.

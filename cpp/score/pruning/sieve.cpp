@@ -9,6 +9,9 @@ namespace {
 
 using Numbers = std::vector<double>;
 
+// Beyond this width, factoring the pooled covariance would keep Ctrl-C waiting.
+constexpr Index kWidestFactored = 1536;
+
 Index size_of(const Numbers& numbers) { return static_cast<Index>(numbers.size()); }
 
 Numbers transposed(const Numbers& matrix, Index cols) {
@@ -20,187 +23,184 @@ Numbers transposed(const Numbers& matrix, Index cols) {
   return result;
 }
 
-Numbers product(const Numbers& left, const Numbers& right, Index inner) {
-  const Index rows = size_of(left) / inner, cols = size_of(right) / inner;
-  Numbers result(rows * cols);
-  multiply(left.data(), right.data(), rows, inner, cols, {}, result.data());
+// With a square matrix on the right.
+Numbers product(const Numbers& left, const double* right, Index d) {
+  Numbers result(left.size());
+  multiply(left.data(), right, size_of(left) / d, d, d, {}, result.data());
   return result;
 }
 
-Numbers whitener_of(const Numbers& matrix, Index d) {
-  Numbers result(d * d);
-  invert_cholesky(matrix.data(), 1, d, {}, result.data());
-  return result;
-}
-
-// Orthonormal rows, of which the first few always span what those of `rows` do.
-Numbers orthonormal(const Numbers& rows, Index d) {
-  return product(whitener_of(product(rows, transposed(rows, d), d), d), rows, d);
-}
-
-// The sum of term(j), a vector at a time. `term` takes a loader of a[j...] for any array a.
-template <class Term>
-double sum_over(Index count, Term term) {
-  constexpr int W = kWidth<double>;
-  Vec<double> sums{};
+template <class T>
+double dot(const T* a, const T* b, Index count) {
+  constexpr int kSums = 16;
+  double sums[kSums] = {};
   Index j = 0;
-  for (; j + W <= count; j += W)
-    sums += term([&](const double* a) { return load<Vec<double>>(a + j); });
-  double total = 0;
-  for (int i = 0; i < W; ++i) total += sums[i];
-  for (; j < count; ++j) total += term([&](const double* a) { return broadcast(a[j]); })[0];
-  return total;
-}
-
-double dot(const double* a, const double* b, Index count) {
-  return sum_over(count, [&](auto at) { return at(a) * at(b); });
-}
-
-double length(const double* a, Index count) { return std::sqrt(dot(a, a, count)); }
-
-struct Norms {
-  double frobenius;
-  double of_magnitudes;  // At least the spectral norm of |M|.
-};
-
-// The square of that norm is at most the largest row sum of |M|' |M|.
-Norms norms_of(const double* matrix, Index d, bool triangular) {
-  Numbers sums(d);
-  double squares = 0;
-  for (Index i = 0; i < d; ++i) {
-    const double* const row = matrix + i * d;
-    const Index end = triangular ? i + 1 : d;
-    const double sum = sum_over(end, [&](auto at) { return magnitude<double>(at(row)); });
-    for (Index j = 0; j < end; ++j) sums[j] += std::abs(row[j]) * sum;
-    squares += dot(row, row, end);
+  for (; j + kSums <= count; j += kSums) {
+    for (int i = 0; i < kSums; ++i) sums[i] += double{a[j + i]} * b[j + i];
   }
-  // In this order, NaN comes through.
-  return {std::sqrt(squares),
-          std::sqrt(std::min(squares, *std::max_element(sums.begin(), sums.end())))};
+  for (; j < count; ++j) sums[0] += double{a[j]} * b[j];
+  return std::accumulate(sums, sums + kSums, 0.0);
+}
+
+// Calls use(i, z) with the outputs for each of the first rows.
+template <class Use>
+void each_product(const Strips& matrix, const RoundedRows& rows, Index count, Use use) {
+  constexpr Index kBatch = 4 * kGroup;
+  Buffer<float> out(kBatch * matrix.stride());
+  Code batch[kBatch];
+  for (Index first = 0; first < count; first += kBatch) {
+    const Index size = std::min(kBatch, count - first);
+    std::iota(batch, batch + size, static_cast<Code>(first));
+    const float* const z = matrix.multiply(rows, batch, size, out.data());
+    for (Index i = 0; i < size; ++i) use(first + i, z + i * matrix.stride());
+  }
+}
+
+// Packs a triangular M, and bounds its spectral norm by the root of the Frobenius norm of M M'.
+std::pair<Strips, double> pack_and_measure(const RoundedRows& rows, Index d) {
+  Strips matrix(d, d, true);
+  for (Index i = 0; i < d; ++i) matrix.put(i, rows, i);
+  double squares = 0;
+  each_product(matrix, rows, d, [&](Index, const float* z) { squares += dot(z, z, d); });
+  return {std::move(matrix), std::sqrt(std::sqrt(squares)) * (1 + 0x1p-16)};
+}
+
+// Rounds a copy of a row that has no padding.
+RoundedRows::Lengths round_copy(const double* row, Index d, RoundedRows& rows, Index i) {
+  Numbers padded(rows.width());
+  std::copy_n(row, d, padded.begin());
+  return rows.set(i, padded.data());
 }
 
 }  // namespace
 
-Sieve::Sieve(const Gaussians& model, bool rotates)
-    : model_(model), rotates_(rotates), d_(model.features()), factors_(model.count()) {}
+Sieve::Sieve(const Gaussians& model)
+    : model_(model),
+      count_(model.count()),
+      d_(model.features()),
+      // They are then small, or no larger than the float64 whiteners.
+      has_tangents_(count_ * count_ * d_ <= 1 << 24 || count_ <= 2 * d_),
+      usual_error_(std::sqrt(double(d_) / 11) / RoundedRows::kIntegerLength),
+      keys_(model),
+      sound_(d_ <= RoundedRows::kWidest && keys_.are_sound()),
+      whiteners_(count_),
+      slopes_(count_),
+      constants_(count_) {}
+
+Index Sieve::price() const { return 256 + d_ / 2 + 8 * d_ / count_ + has_tangents_ * 3 * count_; }
 
 bool Sieve::advance() {
   Index step = begun_;
-  if (step == steps() || done_ < std::min(step, first_steps())) return false;
+  if (step > count_ || (step > 0 && done_ == 0)) return false;
   if (!begun_.compare_exchange_strong(step, step + 1)) return true;
-  // A step that runs out of memory is never done, and the model is scored without this sieve.
-  if (sound_) take_step(step);
+  // A step that runs out of memory is never done, and the model is scored densely.
+  if (sound_ && step > 0) find_whitener(step - 1);
+  if (sound_ && step == 0) {
+    find_scales();
+    find_guide();
+    for (Index k = 0; has_tangents_ && k < count_; ++k) tangents_.emplace_back(count_, d_, false);
+  }
   ++done_;
   return true;
 }
 
-void Sieve::take_step(Index step) {
-  if (step >= first_steps()) return find_factor(step - first_steps());
-  if (step == 0) {
-    find_scales();
-    find_guide();
-  } else if (step == 1) {
-    start_basis();
-  } else if (step + 1 < first_steps()) {
-    // Orthogonal iteration. A rough basis prunes as well as the eigenvectors do.
-    basis_ = orthonormal(step + 2 < first_steps() ? product(basis_, spread_, d_) : basis_, d_);
-  } else {
-    finish_basis();
-  }
+double Sieve::round(double* row, RoundedRows& rows, Index i) const {
+  const double* const scales = scales_.data();
+  for (Index j = 0, d = d_; j < d; ++j) row[j] *= scales[j];
+  const auto [length, error] = rows.set(i, row);
+  if (length < RoundedRows::kLongest) return std::max(length, error / usual_error_);
+  std::fill_n(row, rows.width(), 0.0);
+  return length + kInfinity<double>;
 }
 
 // Gives each feature a spread of about 1, and 0 to one that the model ignores.
 void Sieve::find_scales() {
-  const Index count = model_.count();
   Numbers squares(d_);
-  means_.assign(model_.means.data(), model_.means.data() + count * d_);
-  for (Index at = 0; at < count * d_; ++at) squares[at % d_] += means_[at] * means_[at];
+  means_.assign(model_.means.data(), model_.means.data() + count_ * d_);
+  for (Index at = 0; at < count_ * d_; ++at) squares[at % d_] += means_[at] * means_[at];
   for (Index j = 0; j < d_; ++j) {
     const double variance = model_.pooled[j * d_ + j];
-    const double scale = variance > 0 ? 1 / std::sqrt(variance + squares[j] / double(count)) : 0;
+    const double scale = variance > 0 ? 1 / std::sqrt(variance + squares[j] / double(count_)) : 0;
     if (variance > 0 && !(scale > 1e-100 && scale < 1e100)) sound_ = false;
     scales_.push_back(scale);
   }
-  for (Index at = 0; at < count * d_; ++at) means_[at] *= scales_[at % d_];
-  if (d_ > kWidestFactored) return;
-  spread_.resize(d_ * d_);
-  for (Index i = 0; i < d_; ++i) {
-    for (Index j = 0; j < d_; ++j) {
-      spread_[i * d_ + j] = model_.pooled[i * d_ + j] * scales_[i] * scales_[j] + (i == j) * 1e-8;
-    }
-  }
+  for (Index at = 0; at < count_ * d_; ++at) means_[at] *= scales_[at % d_];
+  rounded_means_ = RoundedRows(count_, d_);
+  for (Index k = 0; k < count_; ++k) round_copy(&means_[k * d_], d_, rounded_means_, k);
 }
 
 // The linear discriminants of the pooled covariance, or else the nearest mean.
 void Sieve::find_guide() {
-  Numbers slopes = means_, intercepts(model_.count());
-  if (!spread_.empty()) {
-    const Numbers whitener = whitener_of(spread_, d_);
-    slopes = product(product(means_, transposed(whitener, d_), d_), whitener, d_);
+  Numbers slopes = means_;
+  if (d_ <= kWidestFactored) {
+    Numbers spread(d_ * d_), whitener(d_ * d_);
+    for (Index i = 0; i < d_; ++i) {
+      for (Index j = 0; j < d_; ++j) {
+        spread[i * d_ + j] = model_.pooled[i * d_ + j] * scales_[i] * scales_[j] + (i == j) * 1e-8;
+      }
+    }
+    invert_cholesky(spread.data(), 1, d_, {}, whitener.data());
+    slopes = product(product(means_, transposed(whitener, d_).data(), d_), whitener.data(), d_);
   }
   for (double& slope : slopes) slope = -slope;
-  for (Index k = 0; k < model_.count(); ++k) {
-    const bool possible = model_.bias[k] < kInfinity<double>;
-    intercepts[k] = possible ? dot(&slopes[k * d_], &means_[k * d_], d_) / -2 : 1e30;
+  guide_ = Strips(count_, d_, false);
+  RoundedRows row(1, d_);
+  for (Index k = 0; k < count_; ++k) {
+    round_copy(&slopes[k * d_], d_, row, 0);
+    guide_.put(k, row, 0);
+    // Only an impossible Gaussian has an output that is not finite.
+    const double intercept = dot(&slopes[k * d_], &means_[k * d_], d_) / -2;
+    if (std::abs(intercept) < 1e30) guide_.put_bias(k, intercept);
+    if (!model_.is_possible(k)) guide_.put_bias(k, kInfinity<double>);
   }
-  guide_ = Strips(slopes.data(), intercepts.data(), model_.count(), d_, false);
-  if (!rotates_) spread_ = Numbers();
 }
 
-// Starts from the total correlation matrix, with a ridge that keeps its square well conditioned.
-void Sieve::start_basis() {
-  const Numbers between = product(transposed(means_, d_), means_, model_.count());
-  for (Index at = 0; at < d_ * d_; ++at) spread_[at] += between[at] / double(model_.count());
-  for (Index j = 0; j < d_; ++j) spread_[j * d_ + j] += 0.05;
-  // Neighbouring features are often alike, so the first rows are taken from far apart.
-  Index stride = d_ * 5 / 13;
-  while (std::gcd(stride, d_) != 1) ++stride;
-  Numbers rows(d_ * d_);
-  for (Index i = 0; i < d_; ++i) std::copy_n(&spread_[i * stride % d_ * d_], d_, &rows[i * d_]);
-  basis_ = orthonormal(rows, d_);
-}
-
-void Sieve::finish_basis() {
-  spread_ = Numbers();
-  Numbers defect = product(transposed(basis_, d_), basis_, d_);
-  for (Index j = 0; j < d_; ++j) defect[j * d_ + j] -= 1;
-  basis_defect_ = length(defect.data(), d_ * d_) + 0x1p-52 * double(d_ * d_);
-  if (!(basis_defect_ < 1e-8)) sound_ = false;
-  rotation_gain_ = norms_of(basis_.data(), d_, false).of_magnitudes;
-  rotation_ = Strips(basis_.data(), Numbers(d_).data(), d_, d_, false);
-}
-
-void Sieve::find_factor(Index k) {
-  const double d = static_cast<double>(d_);
-  Buffer<double> matrix = rotates_ ? Buffer<double>::zeros(d_ * d_) : Buffer<double>(d_ * d_);
+void Sieve::find_whitener(Index k) {
+  auto matrix = Buffer<double>::zeros(d_ * d_);
   model_.distances->read_whitener(k, matrix.data());
+  // The whitener, and the error of rounding it, which is rounded in turn to be measured.
+  RoundedRows coarse(d_, d_), fine(d_, d_);
+  Numbers units(d_), padded(coarse.width());
   // Should an ignored feature have a weight, that becomes too large for the test below.
-  Numbers units(d_), mean(&means_[k * d_], &means_[k * d_] + d_), bias(d_);
   for (Index j = 0; j < d_; ++j) units[j] = scales_[j] > 0 ? 1 / scales_[j] : 1e300;
+  double squares = 0, rest = 0;
   for (Index i = 0; i < d_; ++i) {
-    for (Index j = 0; j <= i; ++j) matrix[i * d_ + j] *= units[j];
+    for (Index j = 0; j <= i; ++j) padded[j] = matrix[i * d_ + j] *= units[j];
+    squares += std::pow(coarse.set(i, padded.data()).row, 2);
+    rest += std::pow(fine.set(i, padded.data()).error, 2);
   }
-  Norms norms = norms_of(matrix.data(), d_, true);
-  const double frobenius = norms.frobenius, mean_length = length(mean.data(), d_);
-  const double rounding = (d + 2) * 0x1p-53;
-  if (rotates_) {
-    // The ridge lets the factoring pass the directions of ignored features.
-    const double ridge = 4 * rounding * frobenius * frobenius;
-    if (!rotate_whitener(matrix.data(), basis_.data(), d_, ridge)) sound_ = false;
-    for (Index i = 0; i < d_; ++i) mean[i] = dot(&basis_[i * d_], &means_[k * d_], d_);
-    norms = norms_of(matrix.data(), d_, true);
-  }
-  for (Index i = 0; i < d_; ++i) bias[i] = -dot(&matrix[i * d_], mean.data(), i + 1);
+  const double* const mean = &means_[k * d_];
+  const double mean_length = std::sqrt(dot(mean, mean, d_));
+  if (!(std::sqrt(squares) + mean_length < RoundedRows::kLongest)) sound_ = false;
+  if (!sound_) return;
 
-  const double in_float64 = frobenius * (3 * std::sqrt(rounding) + 2 * basis_defect_);
-  const double in_float32 = (1.25 * d + 32) * 0x1p-24;
-  const double slope = in_float32 * norms.of_magnitudes * (1 + rotation_gain_) + in_float64 + 1e-15;
-  const double constant = in_float32 * length(bias.data(), d_) + in_float64 * mean_length + 1e-12;
-  // Within these sizes nothing overflows.
-  if (!(frobenius < 1e9 && mean_length < kLongestRow)) sound_ = false;
-  // A rotation is not worth a bound that leaves ordinary rows in doubt.
-  if (rotates_ && !(slope * std::sqrt(d) < 2)) sound_ = false;
-  if (sound_) factors_[k] = {Strips(matrix.data(), bias.data(), d_, d_, true), slope, constant};
+  const double defect = pack_and_measure(fine, d_).second + std::sqrt(rest);
+  auto [whitener, gain] = pack_and_measure(coarse, d_);
+  for (Index i = 0; i < d_; ++i) whitener.put_bias(i, -dot(&matrix[i * d_], mean, i + 1));
+  whiteners_[k] = std::move(whitener);
+  const double of_tangents = has_tangents_ ? find_tangents(k, matrix.data()) : 0;
+  const double of_floats = (double(d_) / 8 + 32) * 0x1p-24 * (gain + defect);
+  slopes_[k] = std::max(gain * usual_error_ + defect, of_tangents) + of_floats;
+  constants_[k] = of_floats * mean_length + 1e-12;
+}
+
+// Puts Gaussian k's tangent for every guess, and returns the largest slope of their errors.
+double Sieve::find_tangents(Index k, const double* whitener) {
+  Numbers directions(count_ * d_);
+  each_product(whiteners_[k], rounded_means_, count_, [&](Index guess, const float* z) {
+    const double shrink = 1 / (std::sqrt(dot(z, z, d_)) * (1 + 0x1p-30) + 1e-30);
+    for (Index j = 0; j < d_; ++j) directions[guess * d_ + j] = z[j] * shrink;
+  });
+  const Numbers weights = product(directions, whitener, d_);
+  RoundedRows row(1, d_);
+  double slope = 0;
+  for (Index guess = 0; guess < count_; ++guess) {
+    const auto [length, error] = round_copy(&weights[guess * d_], d_, row, 0);
+    tangents_[guess].put(k, row, 0);
+    tangents_[guess].put_bias(k, -dot(&weights[guess * d_], &means_[k * d_], d_));
+    slope = std::max(slope, (length + error) * usual_error_ + error);
+  }
+  return slope;
 }
 
 }  // namespace gaussbayes

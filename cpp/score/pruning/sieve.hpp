@@ -1,4 +1,4 @@
-// A float32 copy of some Gaussians, with error bounds that docs/internals/pruning.md proves.
+// A 16-bit copy of some Gaussians, with bounds on its errors that docs/internals/pruning.md proves.
 #pragma once
 
 #include <atomic>
@@ -11,60 +11,51 @@ namespace gaussbayes {
 // It is prepared in steps, by whichever threads come by, and none ever waits for another.
 class Sieve {
  public:
-  // The bounds hold for rows y = scales x up to this length.
-  static constexpr double kLongestRow = 1e9;
-  // Beyond this width a step of d^3 operations would keep Ctrl-C waiting.
-  static constexpr Index kWidestFactored = 1536;
+  explicit Sieve(const Gaussians& model);
 
-  struct Factor {
-    Strips whitener;
-    // The root of its sum of squares is within error(|y|) of that of the float64 distance, and
-    // the root of a partial sum is no further above it.
-    double slope, constant;
-
-    double error(double length) const { return slope * length + constant; }
-  };
-
-  // If it `rotates`, the directions in which rows vary most come first, so that sums grow early.
-  Sieve(const Gaussians& model, bool rotates);
-
+  // About how many rows could be scored densely in the time that all steps take.
+  Index price() const;
   // Takes a step. False if none can be taken now.
   bool advance();
-  bool is_prepared() const { return done_ == steps(); }
-  // Whether it is prepared, and float32 holds the model.
+  bool is_prepared() const { return done_ > count_; }
+  // Whether it is prepared, and its bounds hold for the model.
   bool is_usable() const { return is_prepared() && sound_; }
 
-  const double* scales() const { return scales_.data(); }
+  // Scales and rounds a row, which it overwrites. Returns the `reach` that `error` takes, or else
+  // infinity if the row is too long for the bounds, and NaN if it holds one.
+  double round(double* row, RoundedRows& rows, Index i) const;
+
+  const Keys& keys() const { return keys_; }
   // A linear model whose least outputs are the likely winners.
   const Strips& guide() const { return guide_; }
-  // It follows the guide. Null if there is none.
-  const Strips* rotation() const { return rotates_ ? &rotation_ : nullptr; }
-  const Factor& factor(Index k) const { return factors_[k]; }
+  const Strips& whitener(Index k) const { return whiteners_[k]; }
+  // Output k is one whitened coordinate of Gaussian k, which points to the mean of the `guess`.
+  // Null where they would take too much memory.
+  const Strips* tangents(Index guess) const { return has_tangents_ ? &tangents_[guess] : nullptr; }
+
+  // The root of a whitener's sum of squares is within this of that of the float64 distance.
+  // Neither the root of a partial sum nor a tangent is further above it.
+  double error(Index k, double reach) const { return slopes_[k] * reach + constants_[k]; }
 
  private:
-  // Steps that go one after the other, before that of each Gaussian.
-  Index first_steps() const { return rotates_ ? 6 : 1; }
-  Index steps() const { return first_steps() + model_.count(); }
-
-  void take_step(Index step);
   void find_scales();
   void find_guide();
-  void start_basis();
-  void finish_basis();
-  void find_factor(Index k);
+  void find_whitener(Index k);
+  double find_tangents(Index k, const double* whitener);
 
   const Gaussians& model_;
-  const bool rotates_;
-  const Index d_;
+  const Index count_, d_;
+  const bool has_tangents_;
+  const double usual_error_;  // Of a rounded row, as a share of its length.
+  const Keys keys_;
   std::atomic<Index> begun_{0}, done_{0};
-  std::atomic<bool> sound_{true};
+  std::atomic<bool> sound_;
 
   std::vector<double> scales_, means_;  // The means are scaled.
-  std::vector<double> spread_, basis_;  // d x d. The basis is in the rows.
-  double basis_defect_ = 0;             // At least |basis' basis - I|.
-  double rotation_gain_ = 0;            // At least the norm of the basis's magnitudes.
-  Strips guide_, rotation_;
-  std::vector<Factor> factors_;
+  RoundedRows rounded_means_;
+  Strips guide_;
+  std::vector<Strips> whiteners_, tangents_;
+  std::vector<double> slopes_, constants_;
 };
 
 }  // namespace gaussbayes

@@ -9,6 +9,8 @@ constexpr Index kTilesAtOnce = 4;
 constexpr double kDroppedOdds = 1e-7;
 // The same for a mixture's labels, which need only the largest sum of odds.
 constexpr double kDroppedShare = 1.0 / 64;
+// A sum in float64 does not notice terms of this share.
+constexpr double kUnseen = 0x1p-64;
 
 bool compares_sums(const Gaussians& model, const Demand& demand) {
   return model.count() > demand.classes && demand.least_odds == 0 && !demand.costs;
@@ -16,8 +18,9 @@ bool compares_sums(const Gaussians& model, const Demand& demand) {
 
 class Verdict {
  public:
-  Verdict(const Gaussians& model, const Block<double>& block, Tiles<double> out)
+  Verdict(const Gaussians& model, const Keys& keys, const Block<double>& block, Tiles<double> out)
       : model_(model),
+        keys_(keys),
         block_(block),
         demand_(*block.demand),
         out_(out),
@@ -27,7 +30,7 @@ class Verdict {
   double write(const Findings& findings) {
     const Index count = model_.count();
     for (Index tile = 0; tile < block_.tiles(); ++tile) {
-      std::fill_n(out_[tile], count, Lanes<double>(kInfinity<double>));
+      std::fill_n(out_[tile], count, Lanes<double>(model_.dropped()));
     }
     for (const Code row : findings.nan_rows) {
       for (Index k = 0; k < count; ++k) distance(row, k) = kNaN<double>;
@@ -47,11 +50,10 @@ class Verdict {
       if (!is_rough(candidate.row)) wanted_[candidate.gaussian].push_back(candidate.row);
     }
     score_wanted();
-    for (Code row = 0; demand_.costs && row < block_.rows; ++row) {
-      if (sole[row] != kNone) check_costs(row);
-    }
-    for (Code row = 0; compares_sums(model_, demand_) && row < block_.rows; ++row) {
-      if (sole[row] == kSeveral) check_sums(row);
+    const bool must_know_label = demand_.costs || (demand_.nearest && count > demand_.classes);
+    for (Code row = 0; row < block_.rows; ++row) {
+      const bool may_tip = sole[row] == kSeveral && compares_sums(model_, demand_);
+      if (may_tip || (must_know_label && sole[row] != kNone)) check(row, findings.ceilings[row]);
     }
     score_wanted();
     // The epilogue also works on the lanes that fill up the last tile.
@@ -101,20 +103,25 @@ class Verdict {
     }
   }
 
-  // Calls use(class, odds against the best) for the Gaussians that are left. Returns a bound on the
-  // rounding in a sum of those odds.
-  template <class Use>
-  double each_odds(Code row, Use use) {
-    const auto deviance = [&](Index k) { return distance(row, k) + model_.bias[k]; };
-    double best = kInfinity<double>, total = 0;
-    for (Index k = 0; k < model_.count(); ++k) best = std::min(best, deviance(k));
+  bool is_dropped(Index row, Index k) { return distance(row, k) == model_.dropped(); }
+
+  // Finds each class's odds against the best, from the Gaussians that are left. Returns a bound on
+  // the rounding in a sum of those odds.
+  double find_odds(Code row, double temperature) {
+    odds_.assign(demand_.classes, kInfinity<double>);  // Deviances, at first.
     for (Index k = 0; k < model_.count(); ++k) {
-      if (deviance(k) == kInfinity<double>) continue;
-      const double odds = std::exp((best - deviance(k)) / (2 * model_.temperature));
-      use(model_.owners[k], odds);
-      total += odds;
+      if (is_dropped(row, k)) continue;
+      double& sum = odds_[model_.owners[k]];
+      const double term = model_.deviance(k, distance(row, k));
+      sum = std::min(sum, term) - 2 * std::log1p(std::exp(std::abs(sum - term) / -2));
     }
-    return 0x1p-48 * (double(model_.count()) + std::abs(best) / model_.temperature) * total;
+    const double best = *std::min_element(odds_.begin(), odds_.end());
+    double total = 0;
+    for (double& odds : odds_) {
+      total += odds = odds < kInfinity<double> ? std::exp((best - odds) / (2 * temperature)) : 0;
+    }
+    const double size = (1 + std::abs(best) + keys_.largest_bias()) / temperature;
+    return 0x1p-48 * double(model_.count()) * (1 + size) * total;
   }
 
   // The label of least `expected_`, or -1 unless it leads by more than `doubt`.
@@ -125,61 +132,79 @@ class Verdict {
     return is_clear ? chosen - expected_.begin() : -1;
   }
 
-  // Asks for every distance, unless no dropped Gaussian could change the likeliest class.
-  void check_sums(Code row) {
-    expected_.assign(demand_.classes, 0);
-    const double rounding =
-        each_odds(row, [&](Code owner, double odds) { expected_[owner] -= odds; });
-    if (clear_choice(kDroppedShare + 2 * rounding) < 0) want_all(row);
+  // The likeliest class, or -1 if a dropped Gaussian or a rounding could change it.
+  Index likeliest(Code row) {
+    const double rounding = find_odds(row, 1);
+    expected_.clear();
+    for (const double odds : odds_) expected_.push_back(-odds);
+    return clear_choice(compares_sums(model_, demand_) * kDroppedShare + 2 * rounding);
   }
 
   // The same for the cheapest label.
-  void check_costs(Code row) {
+  Index cheapest(Code row) {
     const Index classes = demand_.classes;
+    const double rounding = find_odds(row, model_.temperature);
     expected_.assign(classes, 0);
-    const double rounding = each_odds(row, [&](Code owner, double odds) {
-      const double* const costs = demand_.costs + owner * classes;
-      for (Index label = 0; label < classes; ++label) expected_[label] += odds * costs[label];
-    });
-    const Index cheapest =
-        clear_choice(2 * demand_.largest_cost * (kDroppedOdds + rounding) + 1e-300);
-    if (cheapest < 0) return want_all(row);
-    // The label's own distance is reported, however far behind it is.
-    for (Index k = 0; demand_.distances && k < model_.count(); ++k) {
-      const bool is_label = model_.owners[k] == cheapest;
-      if (is_label && distance(row, k) == kInfinity<double>) wanted_[k].push_back(row);
+    for (Index k = 0; k < classes; ++k) {
+      for (Index label = 0; odds_[k] > 0 && label < classes; ++label) {
+        expected_[label] += odds_[k] * demand_.costs[k * classes + label];
+      }
+    }
+    return clear_choice(2 * demand_.largest_cost * (kDroppedOdds + rounding) + 1e-300);
+  }
+
+  // Asks for every distance if the label is in doubt, or else for those that may be reported.
+  void check(Code row, double ceiling) {
+    const Index label = demand_.costs ? cheapest(row) : likeliest(row);
+    if (label < 0) return want_all(row);
+    if (!demand_.nearest) return;
+    const auto& owners = model_.owners;
+    const auto [first, last] = std::equal_range(owners.begin(), owners.end(), label);
+    const Index begin = first - owners.begin(), end = last - owners.begin();
+    double nearest = kInfinity<double>;
+    for (Index k = begin; k < end; ++k) {
+      if (!is_dropped(row, k)) nearest = std::min(nearest, distance(row, k));
+    }
+    for (Index k = begin; k < end; ++k) {
+      if (is_dropped(row, k) && !(keys_.distance(k, ceiling) > nearest)) wanted_[k].push_back(row);
     }
   }
 
   const Gaussians& model_;
+  const Keys& keys_;
   const Block<double>& block_;
   const Demand& demand_;
   const Tiles<double> out_;
   std::vector<std::vector<Code>> wanted_;  // The rows that each Gaussian has yet to score.
   Buffer<Lanes<double>> gathered_;
-  std::vector<double> expected_;
+  std::vector<double> odds_, expected_;
   double products_ = 0;
 };
 
 }  // namespace
 
 Cutoff cutoff_for(const Gaussians& model, const Demand& demand) {
-  const double count = static_cast<double>(model.count());
-  const auto behind = [&](double odds) { return (1 - 2 * std::log(odds)) * model.temperature; };
-  Cutoff cutoff{demand.places, demand.least_odds > 0 ? behind(demand.least_odds) : 0, 0};
-  if (demand.costs) cutoff.behind_best = std::max(cutoff.behind_best, behind(kDroppedOdds / count));
-  if (compares_sums(model, demand)) {
-    cutoff.behind_best = behind(kDroppedShare / count);
-  } else if (model.count() > demand.classes) {
-    // A class's Gaussians add up, so those that are dropped must be too small for float64 to see.
-    cutoff.behind_last = behind(0x1p-64 / count);
-  }
-  return cutoff;
+  const double count = double(model.count()), classes = double(demand.classes);
+  const double temperature = model.temperature;
+  const auto behind = [](double odds) { return 1 - 2 * std::log(odds); };
+  if (compares_sums(model, demand)) return {1, behind(kDroppedShare / count), 0};
+  double least_odds = demand.least_odds > 0 ? demand.least_odds : 1;
+  if (demand.costs) least_odds = std::min(least_odds, kDroppedOdds / classes);
+  if (least_odds == 1) return {1, 0, 0};
+  // A density is not tempered.
+  const double lag = behind(least_odds) * std::max(temperature, demand.distances ? 1.0 : 0.0);
+  if (count == classes) return {demand.places, lag, 0};
+  // The classes that are named keep their sums. So do all that count, unless they show only in a
+  // total that no temperature raises their share of.
+  const bool shows_each = temperature > 1 || (demand.least_odds > 0 && !demand.distances);
+  const double unseen = std::min(temperature, 1.0) / count;
+  return {demand.places, shows_each ? lag + behind(least_odds * classes / 1024 * unseen) : 0,
+          behind(kUnseen * unseen)};
 }
 
-double write_verdict(const Gaussians& model, const Findings& findings, const Block<double>& block,
-                     Tiles<double> out) {
-  return Verdict(model, block, out).write(findings);
+double write_verdict(const Gaussians& model, const Keys& keys, const Findings& findings,
+                     const Block<double>& block, Tiles<double> out) {
+  return Verdict(model, keys, block, out).write(findings);
 }
 
 }  // namespace gaussbayes

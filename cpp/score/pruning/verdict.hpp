@@ -7,10 +7,10 @@ namespace gaussbayes {
 
 Cutoff cutoff_for(const Gaussians& model, const Demand& demand);
 
-// Dropped Gaussians get infinity. The others get their float64 distance, unless the answer is the
-// same for any. Returns the multiplications that this took, idle lanes included.
-double write_verdict(const Gaussians& model, const Findings& findings, const Block<double>& block,
-                     Tiles<double> out);
+// Marks the Gaussians that were dropped. The others get their float64 distance, unless the answer
+// is the same for any. Returns the multiplications that this took, idle lanes included.
+double write_verdict(const Gaussians& model, const Keys& keys, const Findings& findings,
+                     const Block<double>& block, Tiles<double> out);
 
 // The rows that the float64 kernels are busy for, when they score so many.
 inline Index busy_rows(Index rows) {

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import enum
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -68,9 +68,10 @@ class Triangular(Form):
 class Pruned(Form):
     """``inner``, or infinity for a Gaussian that is proved not to change the epilogue's answer.
 
-    The plan has to give Gaussian k the deviance ``(inner + bias[k]) / temperature``, and to add up
-    the likelihoods of those that have the same class in ``owners``. A class that has no rival may
-    get a rough score, if the answer does not show it. ``pooled`` (d, d), a typical covariance, only
+    The plan has to give Gaussian k the deviance ``inner + bias[k]``, to add up the likelihoods of
+    each class in ``owners``, and then to divide by the ``temperature``. With a ``df``, `Student`
+    comes first, at one ``power``, and the infinity is negative. A class that has no rival may get a
+    rough score, if the answer does not show it. ``pooled`` (d, d), a typical covariance, only
     guides the search. Only in float64, and not with ``subtract_first``.
     """
 
@@ -79,6 +80,8 @@ class Pruned(Form):
     bias: Floats
     owners: Array
     temperature: float = 1.0
+    df: float = 0.0
+    power: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -181,6 +184,15 @@ class Mixture(Form):
     sizes: Array
     bias: Floats
     nearest: bool = False
+
+
+def nearest_of(form: Form) -> Form:
+    """Return the form in which a mixture gives the least score of its components, without bias."""
+    if isinstance(form, Scaled) and isinstance(form.inner, Mixture | Scaled):
+        return replace(form, inner=nearest_of(form.inner))
+    if isinstance(form, Mixture):
+        return replace(form, bias=np.zeros_like(form.bias), nearest=True)
+    return form
 
 
 class Terms(enum.IntEnum):
@@ -349,7 +361,7 @@ class Epilogue(enum.IntEnum):
     MARGIN = 4  # values (n,): the log joint of class 1 less that of class 0
     LOG_DENSITY = 5  # values (n,)
     RAW = 6  # values (n, K): the form itself
-    CLASSIFY = 7  # labels (n,); values (n, 3): the label's probability and form, the log density
+    CLASSIFY = 7  # labels (n,); values (n, 3): its probability and `nearest_of`, the log density
     TOP_K = 8  # labels and values (n, k): the likeliest classes and their probabilities
 
 

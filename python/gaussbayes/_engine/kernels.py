@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._support import Array, Floats, chunks, spans
+from .._support import Array, Floats, cached, chunks, spans
 from . import forms
 from .forms import Epilogue, Plan, Terms
 from .rows import Rows, as_dense, is_sparse
@@ -412,6 +412,11 @@ class NumpyScorer:
             self._form = compile_form(plan.form)
         self._centre = plan.centre if plan.centre.any() else None
 
+    @cached
+    def _nearest(self) -> Kernel | None:
+        form = forms.nearest_of(self._plan.form)
+        return None if form is self._plan.form else compile_form(form)
+
     def __call__(
         self,
         epilogue: int,
@@ -428,6 +433,8 @@ class NumpyScorer:
             for span in spans(X.shape[0], size):
                 rows = _sparse_rows(X, span) if is_sparse(X) else self._load(X[span])
                 chunk = _Chunk(self._plan, self._form(rows))
+                if epilogue == Epilogue.CLASSIFY and self._nearest:
+                    chunk.raw = self._nearest(rows)
                 codes, results = chunk.finish(Epilogue(epilogue), values)
                 if labels is not None and names is not None and codes is not None:
                     labels[span] = names.take(codes.T)
@@ -454,7 +461,7 @@ class _Chunk:
 
     def __init__(self, plan: Plan, raw: Array) -> None:
         self._plan = plan
-        self._raw = raw
+        self.raw = raw
         self.deviance = raw + plan.bias[:, None]
         self._best = self.deviance.min(axis=0)
         self.scored = np.isfinite(self._best)
@@ -475,12 +482,12 @@ class _Chunk:
             case Epilogue.LOG_DENSITY:
                 return None, self._log_density()
             case Epilogue.RAW:
-                self.scored = np.isfinite(self._raw).all(axis=0)
-                return None, self._raw
+                self.scored = np.isfinite(self.raw).all(axis=0)
+                return None, self.raw
             case Epilogue.CLASSIFY:
                 codes = self._choose()
                 chosen = codes, np.arange(len(codes))
-                parts = self._probabilities()[chosen], self._raw[chosen], self._log_density()
+                parts = self._probabilities()[chosen], self.raw[chosen], self._log_density()
                 return codes, np.array(parts)
         codes = np.argsort(self.deviance, axis=0, kind="stable")[: values.shape[1]]
         return codes, np.take_along_axis(self._probabilities(), codes, axis=0)

@@ -1,7 +1,7 @@
-"""Plans made from plans: tempered, folded into classes, behind a front, or pruned.
+"""Plans made from plans: tempered, folded into classes, or behind a front.
 
 A temperature goes into the coefficients where it can. The result is then a form of the same kind,
-which scores, screens and prunes as quickly as before.
+which scores and screens as quickly as before.
 """
 
 from __future__ import annotations
@@ -13,8 +13,7 @@ import numpy as np
 
 from .._support import Array, Floats
 from . import forms
-from .backend import Backend
-from .forms import ErrorBound, Form, Front, Plan, Triangular, Warp
+from .forms import ErrorBound, Form, Front, Plan, Warp
 from .screens import ROUNDOFF
 
 
@@ -71,9 +70,6 @@ def _scaled(form: Form, factor: float) -> Form:
             return forms.Sum(_scaled(left, factor), _scaled(right, factor))
         case forms.Relative() | forms.Supported():
             return replace(form, inner=_scaled(form.inner, factor))
-        case forms.Pruned():
-            inner = replace(form.inner, whiteners=form.inner.whiteners * factor**0.5)
-            return replace(form, inner=inner, pooled=form.pooled / factor, bias=form.bias * factor)
     return stretched(form, np.array([factor])) or forms.Scaled(form, factor)
 
 
@@ -94,8 +90,6 @@ def folded_and_tempered(plan: Plan, sizes: Array, costs: Floats | None, temperat
     Its ``precise`` plan is still theirs. docs/internals/methods.md proves the wider bound.
     """
     form, bound, most = plan.form, plan.bound, int(sizes.max())
-    if isinstance(form, forms.Pruned):
-        form = replace(form, owners=owners_of(sizes))
     if bound:
         more = 2 * bound.relative * math.log(most) + (2 * most + 128) * ROUNDOFF
         scales, constant = bound.scales / temperature**0.5, (bound.constant + more) / temperature
@@ -130,43 +124,3 @@ def log_jacobian(warp: Warp) -> Plan:
     d, steps = len(warp.knots), Warp(warp.knots, np.log(warp.slopes), np.zeros_like(warp.slopes))
     total = Plan(forms.Linear(np.ones((1, d))), np.zeros(d), np.zeros(1))
     return behind(Front(np.zeros(d), steps), total)
-
-
-_TRIAL_CLASSES, _TRIAL_ROWS = 12, 12
-# In the time of a float32 distance over d features, the search takes (m + 14)^2 / d^2 for a class
-# that it drops after m of them, and 200 / d for the row itself.
-_CLASS_OVERHEAD, _ROW_OVERHEAD = 14, 200
-# Pruning rules out a float32 screen, so it has to be clearly the quicker.
-_LARGEST_SHARE = 0.75
-
-
-def _times(rows: Floats, matrix: Floats) -> Floats:
-    """For so few rows, this is quicker than a product that first packs the matrix."""
-    return np.asarray(np.einsum("ri,ij->rj", rows, matrix))
-
-
-def pays_to_prune(
-    backend: Backend, form: Triangular, covariances: Floats, bias: Floats, margin: float = 0.0
-) -> bool:
-    """Try a few rows drawn from the model on a few classes, which must fall ``margin`` behind."""
-    (K, d), possible = form.means.shape, np.flatnonzero(bias < np.inf)
-    if not backend.shortcuts or form.subtract_first or len(possible) < 2 or d < 32:
-        return False
-    tried = possible[:: -(-len(possible) // _TRIAL_CLASSES)]
-    # Noise enough for this, without the time that importing numpy.random takes.
-    cells = np.arange(len(tried) * -(-_TRIAL_ROWS // len(tried)) * d, dtype=np.float64)
-    noise = np.sqrt(2) * np.sin(cells * cells).reshape(len(tried), -1, d)
-    multiply, whiteners, means = backend.multiply, form.whiteners, form.means
-    with np.errstate(all="ignore"):
-        rows = np.vstack(
-            [
-                means[k] + _times(_times(own, whiteners[k]), covariances[k])
-                for k, own in zip(tried, noise, strict=True)
-            ]
-        )
-        whitened = np.array([multiply(whiteners[k], (rows - means[k]).T) for k in tried])
-        sums = np.square(whitened).cumsum(axis=1) + bias[tried, None, None]
-        depths = (sums <= sums[:, -1].min(axis=0) + margin).sum(axis=1)
-    times = np.sort(np.square((depths + _CLASS_OVERHEAD) / d), axis=0)
-    total = times[-1].mean() + (len(possible) - 1) * times[:-1].mean() + _ROW_OVERHEAD / d
-    return bool(total < _LARGEST_SHARE * K)

@@ -274,12 +274,11 @@ class DensityModel(Model):
         self.run(posterior, Epilogue.CLASSIFY, X, values.T, labels)
         probability, distance, log_density = values
 
-        # Distances and densities ignore what only the decision has, such as a rank. Below a
-        # temperature of 1, a class that was pruned from the posteriors may still count in them.
+        # Distances and densities ignore what only the decision has, such as a rank.
         is_reduced = posterior.gaussians is not self.uncalibrated.gaussians
-        if is_reduced or posterior.temperature < 1:
+        if is_reduced:
             self.run(self.density, Epilogue.LOG_DENSITY, X, log_density, None)
-        if is_reduced or self.sizes is not None or self.solution.covariance.has_support:
+        if is_reduced or self.solution.covariance.has_support:
             for span in chunks(n, len(classes)):
                 to_each = self._raw(self.distances, X, span, len(classes))
                 codes = classes.searchsorted(labels[span])

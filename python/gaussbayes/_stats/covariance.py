@@ -18,7 +18,8 @@ from .._engine.forms import (
     SharedWithGaps,
     Terms,
 )
-from .._engine.plans import linear_plan, pays_to_prune
+from .._engine.plans import linear_plan
+from .._engine.pruning import Trial
 from .._support import Array, Floats, chunks
 from .moments import diagonals
 
@@ -84,9 +85,9 @@ class Covariance(abc.ABC):
         """Return a plan for the posteriors alone, if they are cheaper than the distances."""
         return None
 
-    def pruned(self, form: Form, bias: Floats, margin: float) -> Form:
-        """Return a `distance_form` as `forms.Pruned`, if enough fall ``margin`` behind to pay."""
-        return form
+    def pruning_trial(self, form: Form, bias: Floats) -> Trial | None:
+        """Return what tells whether to prune a `distance_form`, if that can be done."""
+        return None
 
     def gap_break_even(self, n_classes: int) -> float:
         """Return how many rows with the same gaps repay a `marginal`. 0 if `gap_form` is absent."""
@@ -307,13 +308,11 @@ class FullCovariance(Covariance):
     def distance_form(self, offsets: Floats, subtract_first: bool = False) -> forms.Form:
         return distance_form(self.backend, self.whiteners, offsets, subtract_first)
 
-    def pruned(self, form: Form, bias: Floats, margin: float) -> Form:
+    def pruning_trial(self, form: Form, bias: Floats) -> Trial | None:
         # Outside a support, the nearest class need not be the likeliest.
         if self.has_support or not isinstance(form, forms.Triangular):
-            return form
-        if not pays_to_prune(self.backend, form, self._matrices, bias, margin):
-            return form
-        return forms.Pruned(form, self._matrices.mean(axis=0), bias, np.arange(len(bias)))
+            return None
+        return Trial.of(self.backend, form, self._matrices, bias)
 
     def must_subtract_first(self, offsets: Floats) -> bool:
         farthest = _FARTHEST_SHARED if len(self.whiteners) == 1 else _FARTHEST

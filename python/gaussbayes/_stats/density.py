@@ -17,6 +17,7 @@ import numpy as np
 from .._engine import forms
 from .._engine.forms import Front, Need, Plan, Terms
 from .._engine.plans import behind, folded_and_tempered, linear_plan, owners_of, stretched, tempered
+from .._engine.pruning import Trial
 from .._engine.running import GapPlans, LinearScores, Runner
 from .._engine.screens import Screens
 from .._support import Array, Floats, cached, groups
@@ -25,11 +26,8 @@ from .covariance import Covariance, FullCovariance, median_point, origin_of_dist
 # Beyond this size of a whitened mean, measured from the centre, linear scores in float64 lose more
 # than about 1e-8 of a log-probability.
 _FARTHEST_LINEAR = 1e4
-# About how far a deviance has to be behind for it to be pruned: for each degree of temperature,
-# and for a component, from a label and from a sum.
-_BEHIND_A_DEGREE, _BEHIND_LABEL, _BEHIND_SUM = 40.0, 18.0, 100.0
-# Several components of a class run to the end, so narrower rows are quicker in a screen.
-_NARROWEST_PRUNED_MIXTURE = 64
+# Pruning may take this share of the time of dense scoring, by its own rough estimate.
+_CLEARLY_QUICKER = 0.9
 # The log of the largest factor that a distance is given. Far beyond it, one could overflow.
 _LARGEST_STRETCH = 20.0
 # Taking a larger distance from a Gaussian's deviance would leave its constant off by over 1e-10.
@@ -114,6 +112,11 @@ class Gaussians:
         centre, subtract_first = origin_of_distances(self.covariance, self.means)
         form = self.covariance.distance_form(self.means - centre, subtract_first)
         return Plan(form, centre, *self.constants)
+
+    @cached
+    def pruning_trial(self) -> Trial | None:
+        """What tells whether to prune the `distance_plan`, if that can be done."""
+        return self.covariance.pruning_trial(self.distance_plan.form, self.distance_plan.bias)
 
     @cached
     def posterior_plan(self) -> Plan | None:
@@ -204,8 +207,13 @@ class Density(Runner):
         if needs_order and self.temperature != 1:
             return self._untempered.plan(need, single)
         plan = self._once(self._finished, self._quickest(need, needs_order))
-        if single:
+        trial = None if self.gaussians.is_shared else self.gaussians.pruning_trial
+        time = trial.time(self._pruned, need, single, needs_order) if trial else math.inf
+        if single and time > _CLEARLY_QUICKER:
             plan = self._once(self._screens, plan).first(need, single)
+        # Float64 takes twice as long. Labels have the same plan behind them in any batch.
+        if time <= _CLEARLY_QUICKER * (1 if plan.single or need is Need.LABELS else 2):
+            plan = self._once(self._finished, self._pruned_plan)
         plan = plan if self.sizes is None else self._once(self._folded, plan)
         return self._once(self._behind_front, plan)
 
@@ -217,24 +225,28 @@ class Density(Runner):
         return replace(self, temperature=1.0)
 
     def _quickest(self, need: Need, needs_order: bool) -> Plan:
-        """Return a float64 plan of the Gaussians. ``needs_order`` if only the best class counts."""
+        """Return a dense float64 plan of the Gaussians. ``needs_order`` if only the best counts."""
         gaussians, ranks_them = self.gaussians, needs_order and self.sizes is None
         if self.df is not None and not (ranks_them and self._nearest_wins):
             return (ranks_them and self._student_order) or self._student
-        if need is not Need.DENSITY and gaussians.posterior_plan:
-            return gaussians.posterior_plan
-        if self.sizes is None:
-            margin = _BEHIND_A_DEGREE * max(self.temperature - 1, 0)
-        elif self.temperature == 1 and len(gaussians.centre) >= _NARROWEST_PRUNED_MIXTURE:
-            margin = _BEHIND_LABEL if needs_order else _BEHIND_SUM
-        else:  # With a temperature, the search would judge a mixture by the wrong odds.
-            return gaussians.distance_plan
-        return cast(Plan, self._once(self._pruned, margin))
+        return (need is not Need.DENSITY and gaussians.posterior_plan) or gaussians.distance_plan
 
-    def _pruned(self, margin: float) -> Plan:
-        plan = self.gaussians.distance_plan
-        form = self.gaussians.covariance.pruned(plan.form, plan.bias, margin)
-        return plan if form is plan.form else replace(plan, form=form)
+    @cached
+    def _pruned(self) -> forms.Pruned:
+        plan, trial = self.gaussians.distance_plan, cast(Trial, self.gaussians.pruning_trial)
+        inner = cast(forms.Triangular, plan.form)
+        form = forms.Pruned(inner, trial.pooled, plan.bias, self.owners, self.temperature)
+        if self.df is None:
+            return form
+        power = cast(forms.Student, self._student.form).powers[0]
+        return replace(form, bias=self._student.bias, df=self.df, power=power)
+
+    @cached
+    def _pruned_plan(self) -> Plan:
+        if self.df is None:
+            return replace(self.gaussians.distance_plan, form=self._pruned)
+        student = cast(forms.Student, self._student.form)
+        return replace(self._student, form=replace(student, inner=self._pruned))
 
     def _finished(self, plan: Plan) -> Plan:
         gaussians = self.gaussians
@@ -280,7 +292,7 @@ class Density(Runner):
     def _student_order(self) -> Plan | None:
         """The class of least p log(df + D) + bias has the least (df + D) exp(bias / p).
 
-        That is a Gaussian's deviance, which needs no logarithm and can be pruned.
+        That is a Gaussian's deviance, which needs no logarithm.
         """
         plan, student = self._student, cast(forms.Student, self._student.form)
         possible = np.isfinite(plan.bias)
@@ -289,8 +301,6 @@ class Density(Runner):
         if not (suits and (form := stretched(student.inner, np.exp(exponents)))):
             return None
         bias = np.where(possible, student.df * np.expm1(exponents), np.inf)
-        if isinstance(pruned := self._once(self._pruned, 0.0).form, forms.Pruned):
-            form = replace(pruned, inner=cast(forms.Triangular, form), bias=bias)
         return Plan(form, plan.centre, bias)
 
     def to_distances(self, raw: Array, freedom: Array) -> Array:
@@ -315,7 +325,13 @@ class Density(Runner):
             lower = partial(_student_with_gaps, plans, self.df, self.gaussians.covariance.active)
             plans = GapPlans(lower, plans.break_even / 2)
         of_classes = cache(replace(self)._of_classes)  # A copy's, so that nothing leads back here.
-        return replace(plans, lower=cache(lambda terms: of_classes(plans.lower(terms))))
+
+        def lower_classes(terms: Terms) -> Plan:
+            plan = of_classes(plans.lower(terms))
+            is_raw = terms == Terms.DISTANCES
+            return replace(plan, form=forms.nearest_of(plan.form)) if is_raw else plan
+
+        return replace(plans, lower=cache(lower_classes))
 
     def observed_ranks(self, rows: Floats, owners: Array) -> Array:
         """Return the rank of each row's covariance ``owners`` over the features that it has."""

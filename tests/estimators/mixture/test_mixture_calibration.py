@@ -51,6 +51,7 @@ def test_scores_follow_the_temperature_and_the_tails(backend, structure, heavy_t
     assert_allclose(model.predict_proba(X), posteriors, atol=1e-3)
 
 
+@pytest.mark.usefixtures("always_pruned")
 def test_a_temperature_keeps_the_classes_that_pruning_would_drop():
     X, y = clumps(300, 72, classes=8, apart=5)
     model = Mixture(3, pooling=0.5).fit(X, y)

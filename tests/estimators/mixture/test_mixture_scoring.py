@@ -69,6 +69,7 @@ def test_a_shared_mixture_is_screened_to_the_labels_of_the_full_sum(native_engin
 
 
 @pytest.mark.parametrize("costs", [None, np.random.default_rng(0).random((8, 8)) + 1 - np.eye(8)])
+@pytest.mark.usefixtures("always_pruned")
 def test_pruning_gives_the_answers_of_the_full_sum(costs):
     X, y = clumps(300, 72, classes=8, apart=5)
     model = Mixture(5, pooling=0.5, costs=costs).fit(X, y)
@@ -85,6 +86,7 @@ def test_pruning_gives_the_answers_of_the_full_sum(costs):
     assert_allclose(probabilities, np.take_along_axis(posteriors, labels, 1), atol=1e-9)
 
 
+@pytest.mark.usefixtures("always_pruned")
 def test_many_light_components_outweigh_a_heavy_one_when_pruned():
     """Rows on a border, where one class's components are nearly equal and the other has but one."""
     X, y = clumps(600, 72, classes=8, apart=5)
