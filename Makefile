@@ -3,8 +3,10 @@
 
 PYTHON ?= python3
 VENV ?= .venv
-# More arguments for the benchmarks, such as --benchmark-save=before.
+# More arguments for pytest, such as a folder of tests or --benchmark-save=before.
 ARGS ?=
+CLANG ?= clang++
+FREE_THREADED_PYTHON ?= python3.14t
 has = $(shell grep -m1 -osw $(1) /proc/cpuinfo)
 # The target that `make asan` checks. By default it is the one that this CPU would use.
 ASAN_TARGET ?= $(if $(call has,avx512vl),avx512,$(if $(call has,avx2),avx2,baseline))
@@ -22,16 +24,17 @@ INSTALL := $(PY) -m pip install --quiet --no-build-isolation --no-compile
 PYTEST := OPENBLAS_NUM_THREADS=1 $(PY) -m pytest --quiet --numprocesses auto --dist worksteal
 
 .PHONY: demo test test-all lint format bench bench-real bench-all bench-accuracy bench-check \
-	wheel check-installs check-versions check-clang asan-build asan tsan neon wide
+	wheel check-installs check-versions check-clang check-free-threaded check-arm check-windows \
+	asan-build asan tsan neon wide
 
 demo: $(VENV)/.package
 	$(PY) -m gaussbayes compare
 
 test: $(VENV)/.with-test
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) -m 'not slow' $(ARGS)
 
 test-all: $(VENV)/.with-test
-	$(PYTEST) --durations 10
+	$(PYTEST) --durations 10 $(ARGS)
 
 lint: $(VENV)/.with-dev
 	$(PY) -m ruff check .
@@ -79,7 +82,18 @@ check-versions:
 	scripts/check-versions.sh
 
 check-clang:
-	CXX=clang++ GAUSSBAYES_REQUIRE_EXTENSION=1 $(MAKE) test-all VENV=.venv-clang
+	CXX=$(CLANG) GAUSSBAYES_REQUIRE_EXTENSION=1 $(MAKE) test-all VENV=.venv-clang
+
+# Without the extra "test", as polars has no wheel for this Python.
+check-free-threaded:
+	GAUSSBAYES_REQUIRE_EXTENSION=1 $(MAKE) .venv-free/.package VENV=.venv-free \
+		PYTHON=$(FREE_THREADED_PYTHON)
+	.venv-free/bin/python -m pip install --quiet hypothesis pandas pytest
+	OPENBLAS_NUM_THREADS=1 .venv-free/bin/python -m pytest --quiet tests/backends/test_contract.py \
+		tests/backends/test_threads.py tests/estimators/test_concurrent_calls.py $(ARGS)
+
+check-arm check-windows: $(VENV)/.tools
+	CLANG=$(CLANG) scripts/check-emulated.sh $(@:check-%=%)
 
 # One target under AddressSanitizer and UBSan, in a folder of its own. Python itself is not built
 # with them, so the runtime is preloaded, and leaks are left to tests/scoring/test_limits.py.

@@ -1,6 +1,7 @@
 """Threads in real programs."""
 
 import os
+import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -69,6 +70,43 @@ def test_concurrent_callers_of_one_model(backend):
             assert_array_equal(result, twin.predict(X))
 
 
+@pytest.mark.parametrize("name", ["GaussianBayesClassifier", "GaussianNB", "MixedNB"])
+def test_brief_first_calls_that_race(name, backend):
+    """They keep the GIL, so only a free-threaded Python overlaps them and what they prepare."""
+    X, y = blobs(50, 6)
+    rows, start = [X[:1], X[:9].astype(np.float32), X], threading.Barrier(4, timeout=60)
+
+    def new():
+        return getattr(gaussbayes, name)(backend=backend).fit(X, y)
+
+    def score(model):
+        return [method(part) for part in rows for method in (model.predict, model.predict_proba)]
+
+    def race(model):
+        start.wait()
+        return score(model)
+
+    expected = score(new())
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(10):
+            for found in pool.map(race, [new()] * 4):
+                for array, first in zip(found, expected, strict=True):
+                    assert_array_equal(array, first)
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="always has the GIL")
+def test_the_gil_stays_off():
+    run_python(
+        """
+        import sys
+        from gaussbayes import GaussianBayesClassifier
+
+        GaussianBayesClassifier(backend="native").fit([[0], [1], [5], [7]], [0, 0, 1, 1])
+        assert not sys._is_gil_enabled()
+        """
+    )
+
+
 def test_under_joblib():
     X, y = blobs(20_000, 8)
     model = GaussianBayesClassifier().fit(X, y)
@@ -124,8 +162,11 @@ def test_after_a_fork_in_the_middle_of_a_call():
 def test_the_program_ends_while_a_daemon_thread_scores(rows):
     code = """
     class SlowToGo:
-        def __del__(self, sleep=time.sleep, write=os.write, is_finalizing=sys.is_finalizing):
-            sleep(0.3)
+        held = threading.Lock()
+        held.acquire()
+
+        def __del__(self, write=os.write, is_finalizing=sys.is_finalizing):
+            self.held.acquire(timeout=0.3)  # On Windows, time.sleep fails this late.
             write(1, b"finalizing" if is_finalizing() else b"too early")
 
     sys.slow_to_go = SlowToGo()
