@@ -47,7 +47,7 @@ def test_gaps_are_left_out_of_the_fit_and_scored_on_request(tmp_path):
     whole = saved(frame, tmp_path / "whole.csv")
     frame.loc[:4, "width"] = np.nan
     path = saved(frame, tmp_path / "data.csv")
-    assert "Use --missing marginalize" in refusal(*FIT, path, "--missing", "em")
+    assert "to 300 rows" in succeed(*FIT, path, "--missing", "em").err
     assert "5 of the 300 rows" in succeed(*FIT, path, "--missing", "marginalize").err
     succeed(*FIT, whole)
     expected = gaussbayes.load("model").refit(missing="marginalize").predict(frame[FEATURES])

@@ -52,8 +52,6 @@ def settings_for(names: Sequence[str], arguments: Namespace) -> dict[str, dict[s
         )
     if arguments.missing:
         given["missing"] = arguments.missing
-    if given.get("missing") == "em" and "mixture" in names:
-        raise UserError("a mixture cannot fit from rows with gaps. Use --missing marginalize.")
     return {name: {key: given[key] for key in given.keys() & parameters[name]} for name in names}
 
 

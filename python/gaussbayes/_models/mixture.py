@@ -345,6 +345,11 @@ class MixtureModel(DensityModel):
         values: Array | None,
         labels: Array | None,
     ) -> None:
+        if self.tuning and epilogue is Epilogue.LOG_JOINT and values is not None:
+            # As p(class | x) p(x), it agrees with both the labels and the density.
+            super().run(self.untempered, Epilogue.LOG_PROBABILITIES, rows, values, None)
+            values += self.values(runner, Epilogue.LOG_DENSITY, rows)[:, None]
+            return
         super().run(runner, epilogue, rows, values, labels)
         if values is not None and epilogue in _OF_THE_WHOLE_ROW and (rest := self._remainder):
             added = rest.distances if epilogue is Epilogue.RAW else rest.log_densities

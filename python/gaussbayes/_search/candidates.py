@@ -24,6 +24,7 @@ from .._support import Array, Floats, cached
 _POOLINGS = (0.0, 0.03, 0.1, 0.3, 0.6, 0.85)
 # Strongly correlated features, such as spectral bands, tolerate only the smallest of these.
 _SHRINKAGES = (0.0, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95)
+_AMPLE_POOLING = 0.3
 _TARGETS = ("diagonal", "spherical")
 # Later steps of EM raise the likelihood, but hardly the accuracy.
 _EM_STEPS = 2
@@ -92,6 +93,15 @@ class Candidate(NamedTuple):
             return self
         target = self.shrinkage_target if self.subspace else ""
         return self._replace(pooling=0.0, shrinkage=0.0, shrinkage_target=target)
+
+    @property
+    def borrowers_ceiling(self) -> float:
+        """The largest margin that it gets for a class with one row in a fold, and more in the end.
+
+        The pooled covariance marks that class out, so it is at best a coin's toss. With little
+        pooling it would be lost in the final fit.
+        """
+        return math.inf if self.shared_cov else 0.0 if self.pooling >= _AMPLE_POOLING else -math.inf
 
     def products(self, K: int, d: int) -> tuple[float, float]:
         """Return about how many products a row costs: for a label, and besides for a distance."""
@@ -264,13 +274,13 @@ class Record:
     margins: Floats = field(default_factory=lambda: np.empty((len(_TAILS), 0)))
     weights: Floats = field(default_factory=lambda: np.empty(0))
 
-    def with_rows(self, scores: Scores, forfeited: Array | None = None) -> Record:
-        """Return the record with these rows too. Those of ``forfeited`` classes count as wrong."""
+    def with_rows(self, scores: Scores, ceilings: Floats | None = None) -> Record:
+        """Return the record with these rows too. ``ceilings`` are each class's largest margin."""
         with np.errstate(all="ignore"):
             new = np.array(_margins(scores) if self.has_rivals else _log_densities(scores))
         new[np.isnan(new)] = 0
-        if forfeited is not None and self.has_rivals:
-            new[:, forfeited[scores.codes]] = -np.inf
+        if ceilings is not None and self.has_rivals:
+            new = np.minimum(new, ceilings[scores.codes])
         margins = np.hstack([self.margins, new])
         return Record(self.has_rivals, margins, np.concatenate([self.weights, scores.weights]))
 

@@ -203,8 +203,8 @@ class Race:
         )
         borrowers = self._trials.borrowers(fold)
         for candidate, scores in self._trials.scores(fold, held_out, candidates):
-            forfeited = None if candidate.shared_cov else borrowers
-            self._records[candidate] = self._records[candidate].with_rows(scores, forfeited)
+            ceilings = np.where(borrowers, candidate.borrowers_ceiling, np.inf)
+            self._records[candidate] = self._records[candidate].with_rows(scores, ceilings)
         return True
 
     def _advance(self, fold: int) -> None:

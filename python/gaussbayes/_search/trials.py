@@ -201,10 +201,7 @@ class Trials:
         return Sample(as_dense(X[rows]), codes[rows], weights, K)
 
     def borrowers(self, fold: int) -> Array:
-        """Return which classes take the pooled covariance in this fold, but not in the final fit.
-
-        That marks them out, most of all where each class has two rows.
-        """
+        """Return which classes take the pooled covariance in this fold, but not in the end."""
         moments = self._moments(fold, "diagonal"), self.classes
         in_fold, in_all = (each.stacked_scatter().any(axis=1) for each in moments)
         return np.asarray(in_all & ~in_fold)

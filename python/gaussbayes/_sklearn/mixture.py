@@ -42,6 +42,7 @@ class GaussianMixtureClassifier(BayesClassifier):
     subspace : int, optional
         Fit the mixtures along only so many directions: those whose total variance is largest
         against that within the classes. The other directions get one Gaussian for all classes.
+        It needs whole rows, so ``missing`` has to be ``"raise"``.
     subspace_shrinkage : float, default=0.1
         How far the covariance within the classes is first shrunk toward ``shrinkage_target``.
         0 leads with Fisher's directions, and 1 with principal components. The components in a
@@ -49,8 +50,9 @@ class GaussianMixtureClassifier(BayesClassifier):
     warp : bool, default=False
         First map each column to its rank, which suits skewed ones. It implies a subspace.
     tune : bool, default=False
-        After EM, move the directions and the components to lower the log loss of the labels. Only
-        labels and probabilities change. It implies a subspace, by default of all directions.
+        After EM, move the directions and the components to lower the labels' log loss. Distances,
+        ``score_samples`` and ``sample`` keep to the components of EM, with Student's tails. It
+        implies a subspace, by default of all directions.
     priors : None, "empirical", "uniform", sequence or mapping, default=None
         The priors of the classes, as in `GaussianBayesClassifier`.
     costs : array-like of shape (n_classes, n_classes), optional

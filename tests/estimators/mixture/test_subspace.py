@@ -119,6 +119,9 @@ def test_tuning_mends_the_labels_and_leaves_the_distances(structure):
     assert tuned.score(new, truth) > max(plain.score(new, truth) + 0.05, 0.85)
     assert log_loss(truth, tuned.predict_proba(new)) < 0.4
     assert_array_equal(tuned.mahalanobis(new), plain.mahalanobis(new))
+    joint = tuned.predict_joint_log_proba(new)
+    assert_allclose(special.logsumexp(joint, axis=1), tuned.score_samples(new))
+    assert_allclose(special.softmax(joint / tuned.temperature_, axis=1), tuned.predict_proba(new))
     shifted = np.r_[new[truth == 0], new[truth == 1][:200]]
     shares = tuned.calibrate(*rows(2000, seed=2)).estimate_priors(shifted)
     assert_allclose(shares, [667 / 867, 200 / 867, 0], atol=0.05)
