@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cli_support import FEATURES, flowers, refusal, saved, small_batches, succeed
+from cli_support import FEATURES, flowers, saved, small_batches, succeed
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gaussbayes

@@ -9,30 +9,29 @@ from gaussbayes import GaussianBayesClassifierCV as Search
 from gaussbayes import GaussianMixtureClassifier
 
 
-def hidden_crosses(n, seed):
-    """Two classes, each of two clusters in a plane, which is turned into 60 noisy columns."""
-    rng = np.random.default_rng(seed)
-    corners, hidden = rng.integers(0, 2, (n, 2)), rng.normal(size=(n, 60))
-    hidden[:, :2] = 0.3 * hidden[:, :2] + corners
-    hidden[:, 2:] *= np.geomspace(0.01, 0.5, 58)
-    turn = np.linalg.qr(np.random.default_rng(99).normal(size=(60, 60)))[0]
-    return hidden @ turn, corners.sum(axis=1) % 2
+def hidden_rings(n, seed):
+    """Three rings in a plane, which 12 columns show with noise. 28 others show nothing."""
+    rng, y = np.random.default_rng(seed), np.arange(n) % 3
+    angles, X = rng.uniform(0, 2 * np.pi, n), rng.normal(size=(n, 40))
+    plane = (1 + 2 * y[:, None]) * np.c_[np.cos(angles), np.sin(angles)]
+    X[:, :12] += plane @ np.random.default_rng(99).normal(size=(2, 12))
+    return X, y
 
 
 @pytest.fixture(scope="module")
 def search():
-    return Search(n_components=4, n_jobs=1).fit(*hidden_crosses(500, 0))
+    return Search(n_components=4, n_jobs=1).fit(*hidden_rings(500, 0))
 
 
 def test_a_few_telling_directions_are_found_among_many(search):
-    test = hidden_crosses(4000, 1)
+    test = hidden_rings(4000, 1)
     assert search.best_params_["subspace"] <= 8
-    assert search.score(*test) > SVC().fit(*hidden_crosses(500, 0)).score(*test)
+    assert search.score(*test) > SVC().fit(*hidden_rings(500, 0)).score(*test)
     assert np.mean(~search.classify(test[0], 0.05).accepted) == pytest.approx(0.05, abs=0.025)
 
 
 def test_the_parameters_rebuild_the_winner_and_threads_change_nothing(search):
-    X, y = hidden_crosses(500, 0)
+    X, y = hidden_rings(500, 0)
     rebuilt = GaussianMixtureClassifier(**search.best_params_).fit(X, y)
     assert_array_equal(rebuilt.mahalanobis(X), search.mahalanobis(X))
     threaded = Search(n_components=4, n_jobs=3).fit(X, y)
@@ -52,7 +51,7 @@ def test_skewed_columns_are_warped():
 
 @pytest.mark.parametrize("arguments", [{"missing": "marginalize"}, {"n_components": 1}])
 def test_none_is_tried_for_a_model_that_has_to_take_gaps_or_to_stream(arguments):
-    results = Search(cv=2, **arguments).fit(*hidden_crosses(300, 0)).cv_results_
+    results = Search(cv=2, **arguments).fit(*hidden_rings(300, 0)).cv_results_
     assert not results["param_subspace"].any()
 
 
