@@ -139,14 +139,10 @@ def single_gaussians(classes: Moments) -> list[Candidate]:
     return grid
 
 
-def first_mixtures(single: Candidate, most_components: int) -> list[Candidate]:
-    """Return a full candidate with components. Those have few rows, so none goes unregularised.
-
-    Two components may miss a shape that four can follow.
-    """
+def first_mixture(single: Candidate) -> Candidate:
+    """Return a full candidate with components. Those have few rows, so none goes unregularised."""
     pooling, shrinkage = max(single.pooling, _POOLINGS[1]), max(single.shrinkage, _SHRINKAGES[1])
-    start = single._replace(pooling=pooling, shrinkage=shrinkage)
-    return [start._replace(n_components=size) for size in range(2, min(most_components, 4) + 1, 2)]
+    return single._replace(n_components=2, pooling=pooling, shrinkage=shrinkage)
 
 
 def first_subspace(classes: Moments, most_components: int) -> Candidate:
@@ -165,13 +161,13 @@ def with_tuning(candidate: Candidate, K: int) -> Candidate:
     return candidate._replace(n_components=size, tune=True)
 
 
-def _along(name: str, steps: Iterable[Any], most: float = math.inf) -> Move:
-    """Return the move to the nearest step below an argument's value, and the nearest above it."""
+def _along(name: str, steps: Iterable[Any], most: float = math.inf, reach: int = 1) -> Move:
+    """Return the move to the step below an argument's value, and to ``reach`` steps above it."""
     ladder = sorted({min(step, most) for step in steps})
 
     def move(at: Candidate) -> list[Candidate]:
         value = getattr(at, name)
-        around = [s for s in ladder if s < value][-1:] + [s for s in ladder if s > value][:1]
+        around = [s for s in ladder if s < value][-1:] + [s for s in ladder if s > value][:reach]
         return [at._replace(**{name: step}) for step in around]
 
     return move
@@ -179,7 +175,8 @@ def _along(name: str, steps: Iterable[Any], most: float = math.inf) -> Move:
 
 def moves(start: Candidate, d: int, most_components: int) -> list[Move]:
     """Return the ways to change a mixture, in the order in which to try them."""
-    of_size = _along("n_components", (2**i for i in range(32)), most_components)
+    # Twice the components may miss a shape that four times as many can follow.
+    of_size = _along("n_components", (2**i for i in range(32)), most_components, reach=2)
     of_pooling = _along("pooling", _POOLINGS[1:])
     if not start.subspace:
         return [

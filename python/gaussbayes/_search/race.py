@@ -19,7 +19,7 @@ from .._support import memory_limit, warn
 from .candidates import (
     Candidate,
     Record,
-    first_mixtures,
+    first_mixture,
     first_subspace,
     moves,
     single_gaussians,
@@ -92,7 +92,8 @@ class Race:
             self._try_subspaces()
         if waiting and self._join([_SCOUT]) and self._is_near(_SCOUT):
             self._join(waiting)
-        self._try_mixtures()
+        if self._most_components > 1:
+            self._try_mixtures()
         for fold in folds:
             if self._amount >= _ROWS_FOR_TUNED and any(c.tune for c in self._field):
                 if self._tied()[0].tune:
@@ -234,11 +235,10 @@ class Race:
                 self._outcomes[candidate] = "dropped"
         return kept
 
-    def _climb(self, starts: Iterable[Candidate]) -> Candidate | None:
+    def _climb(self, best: Candidate) -> Candidate | None:
         """Change one argument of a mixture at a time, for as long as that helps."""
-        if not (rung := self._join(starts)):
+        if not self._join([best]):
             return None
-        best = rung[0]
         for move in moves(best, self._trials.schema.n_features, self._most_components) * _ROUNDS:
             while rung := self._join(c for c in move(best) if self._may_follow(c, best)):
                 is_quicker = self._products(rung[0]) < self._products(best)
@@ -259,7 +259,7 @@ class Race:
         classes, rival = self._trials.classes, self._records[self._ranked(self._field)[0]]
         if rival.loss * rival.amount < _FEWEST_MISTAKES:
             return
-        best = self._climb([first_subspace(classes, self._most_components)])
+        best = self._climb(first_subspace(classes, self._most_components))
         if best and self._records[best].loss < _MOST_GAIN_OF_TUNING * rival.loss:
             for tuned in self._join([with_tuning(best, len(classes.weights))]):
                 best = tuned if self._behind(tuned, best) < _TUNING_FAILS else best
@@ -272,9 +272,9 @@ class Race:
             for candidate, record in self._records.items()
             if candidate.kind == "full" and not candidate.is_mixture and len(record.weights)
         }
-        if single := min(standings, key=standings.__getitem__, default=None):
-            starts = first_mixtures(single, self._most_components)
-            self._climb(start for start in starts if self._may_follow(start, single))
+        single = min(standings, key=standings.__getitem__, default=None)
+        if single and self._may_follow(first_mixture(single), single):
+            self._climb(first_mixture(single))
 
     def _tied(self) -> list[Candidate]:
         """Return those that tie with the leader, the quickest first."""

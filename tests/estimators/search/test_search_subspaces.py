@@ -20,7 +20,7 @@ def hidden_rings(n, seed):
 
 @pytest.fixture(scope="module")
 def search():
-    return Search(n_components=4, n_jobs=1).fit(*hidden_rings(500, 0))
+    return Search(n_components=8, n_jobs=1).fit(*hidden_rings(500, 0))
 
 
 def test_a_few_telling_directions_are_found_among_many(search):
@@ -34,7 +34,7 @@ def test_the_parameters_rebuild_the_winner_and_threads_change_nothing(search):
     X, y = hidden_rings(500, 0)
     rebuilt = GaussianMixtureClassifier(**search.best_params_).fit(X, y)
     assert_array_equal(rebuilt.mahalanobis(X), search.mahalanobis(X))
-    threaded = Search(n_components=4, n_jobs=3).fit(X, y)
+    threaded = Search(n_components=8, n_jobs=3).fit(X, y)
     assert_equal(threaded.cv_results_, search.cv_results_)
     assert_array_equal(threaded.predict_proba(X), search.predict_proba(X))
 
