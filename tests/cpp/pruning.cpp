@@ -102,9 +102,9 @@ void check_bounds(Index d, bool alike) {
   const Block<double> block{nullptr, 0, n, {tile.data(), d}, nullptr, nullptr};
   const Findings findings = search(model, sieve, block, {1, 1e30, 0});
   expect(static_cast<Index>(findings.candidates.size()) == 3 * n, "nothing is dropped");
-  for (const auto [row, k, distance] : findings.candidates) {
+  for (const auto [row, k, distance, bound] : findings.candidates) {
     const double error = std::sqrt(double{distance}) - example.root_distance(k, &rows[row * d]);
-    expect(std::abs(error) <= sieve.error(k, reaches[row]), "error bound");
+    expect(std::abs(error) <= bound, "error bound");
   }
 }
 

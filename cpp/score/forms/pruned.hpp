@@ -17,7 +17,7 @@ class Pruned final : public Form<double> {
   // What pruning has lately cost for one kind of demand, as a share of the dense cost.
   struct Record {
     std::atomic<double> share{0};
-    std::atomic<Index> blocks_passed{0};
+    std::atomic<Index> rest{0};  // The rows to score densely before the next trial.
   };
 
   bool prepare(Block<double>& block, Tiles<double>& out) const;

@@ -29,8 +29,8 @@ struct Gaussians {
 
   Index count() const { return distances->shape().classes; }
   Index features() const { return distances->shape().features; }
-  // The multiplications of one distance.
-  double products() const { return static_cast<double>(features() * (features() + 3) / 2); }
+  // Of one distance in a full tile.
+  double cycles() const { return double(features() * (features() + 3)) / (4 * kWidth<double>); }
   bool is_possible(Index k) const { return bias[k] < kInfinity<double>; }
 
   double deviance(Index k, double distance) const {

@@ -8,12 +8,7 @@ namespace gaussbayes {
 namespace {
 
 constexpr Index kRows = kTileRows<double>;
-// In multiplications of the dense kernel: one in the search, and one on gathered rows.
-constexpr double kSearchCost = kVectorBytes == 16 && kRegisters == 32 ? 0.6 : 0.35,
-                 kGatheredCost = 1.2;
-// The same for the lists of a block: for each Gaussian, and for each row too.
-constexpr double kListCost = 100 * kWidth<double>, kEntryCost = 12 * kWidth<double>;
-// Where pruning loses, one row in so many goes on trying it.
+// Where pruning loses, its trials take at most one part in so many of the time.
 constexpr Index kTrialShare = 16;
 
 // Takes the first rows, which are whole tiles or all, off a block and its output.
@@ -55,16 +50,19 @@ void Pruned::score(Block<double> block, Tiles<double> out) const {
   if (!suits || !prepare(block, out)) return score_densely(block, out, block.rows);
 
   Record& record = records_[demand.places > 1 ? 3 : demand.distances ? 2 : demand.least_odds > 0];
-  const Index trial = block.rows / kTrialShare / kRows * kRows;
-  bool prunes = record.share < 1;
-  if (trial == 0) {
-    prunes = prunes || ++record.blocks_passed % kTrialShare == 0;
-  } else if (record.share > 0.8 || block.first_row < 2 * block.rows) {
-    // A call's first blocks do not trust the record, which is of other rows.
-    prunes = (record.share = score_pruned(block, out, trial)) < 1;
+  if (record.rest > 0) {
+    record.rest -= block.rows;
+    return score_densely(block, out, block.rows);
   }
-  if (!prunes) return score_densely(block, out, block.rows);
-  record.share = score_pruned(block, out, block.rows);
+  const Index trial = block.rows / kTrialShare / kRows * kRows, rows = block.rows;
+  // A call's first blocks do not trust the record, which is of other rows.
+  const bool tries = trial > 0 && (record.share > 0.8 || block.first_row < 2 * rows);
+  double share = tries ? score_pruned(block, out, trial) : 0;
+  if (share < 1) share = score_pruned(block, out, block.rows);
+  score_densely(block, out, block.rows);
+  record.share = share;
+  if (share >= 1)
+    record.rest = static_cast<Index>(share * kTrialShare * double(trial > 0 ? trial : rows));
 }
 
 // Prepares the sieve, once as many rows have come as would pay for it. While another thread takes
@@ -89,15 +87,13 @@ void Pruned::score_densely(Block<double>& block, Tiles<double>& out, Index rows)
   }
 }
 
-// Returns its cost as a share of the dense cost.
+// Returns its time as a share of the dense time.
 double Pruned::score_pruned(Block<double>& block, Tiles<double>& out, Index rows) const {
   const auto [part, part_out] = split(block, out, rows);
   const Findings findings = search(model_, sieve_, part, cutoff_for(model_, *part.demand));
-  const double gathered = write_verdict(model_, sieve_.keys(), findings, part, part_out);
-  const double count = double(model_.count());
-  const double cost = kSearchCost * findings.products + kGatheredCost * gathered +
-                      kListCost * (count + 32) + kEntryCost * (count + 32) * double(rows);
-  return cost / (double(busy_rows(rows)) * count * model_.products());
+  const double cycles =
+      findings.cycles + write_verdict(model_, sieve_.keys(), findings, part, part_out);
+  return cycles / (double(busy_rows(rows) * model_.count()) * model_.cycles());
 }
 
 }  // namespace gaussbayes

@@ -13,6 +13,10 @@ constexpr Index kChunk = 64 * kGroup;
 constexpr Index kBatch = 4 * kTileRows<double>;
 // Fewer rows than this take as long, waiting for the coefficients.
 constexpr Index kFewestBusyRows = 3;
+// In cycles, roughly: a product; and the rest of the work on a strip, on a row that is entered for
+// a Gaussian, on a row's cell or score, and on a list.
+constexpr double kProduct = (kRegisters == 32 && kVectorBytes == 16 ? 0.35 : 0.18) / kWidth<double>;
+constexpr double kStrip = 15, kEntry = 60, kCell = 4, kList = 100;
 
 class Search {
  public:
@@ -35,6 +39,8 @@ class Search {
         is_close_(model.count()),
         close_(model.count()) {
     findings_.ceilings.assign(block.rows, kInfinity<double>);
+    const Index count = model.count() + 32, cells = count + model.features();
+    findings_.cycles = kList * double(count) + kCell * double(block.rows * cells);
   }
 
   Findings run() {
@@ -93,8 +99,8 @@ class Search {
   Index stride() const { return sieve_.guide().stride(); }
 
   float* multiply(const Strips& matrix, const Code* rows, Index count) {
-    findings_.products +=
-        static_cast<double>(std::max(count, kFewestBusyRows) * stride() * model_.features());
+    findings_.cycles +=
+        kProduct * double(std::max(count, kFewestBusyRows) * stride() * model_.features());
     return matrix.multiply(y_, rows, count, outputs_.data());
   }
 
@@ -166,6 +172,7 @@ class Search {
         if (count == kChunk) race(k, rows, std::exchange(count, 0));
       }
       race(k, rows, count);
+      findings_.cycles += kEntry * double(entries_[k].size());
       entries_[k].clear();
     }
   }
@@ -176,11 +183,13 @@ class Search {
     float sums[kChunk];
     std::fill_n(sums, count, 0.0f);
     for (Index strip = 0; strip < whitener.count() && count > 0; ++strip) {
-      findings_.products +=
-          static_cast<double>(std::max(count, kFewestBusyRows) * whitener.products(strip));
+      findings_.cycles += double(std::max(count, kFewestBusyRows)) *
+                          (kProduct * double(whitener.products(strip)) + kStrip);
       count = add_strip(whitener, strip, rows, sums, count);
     }
-    for (Index i = 0; i < count; ++i) finish({rows[i], static_cast<Code>(k), sums[i]});
+    for (Index i = 0; i < count; ++i) {
+      finish({rows[i], static_cast<Code>(k), sums[i], sieve_.error(k, reaches_[rows[i]])});
+    }
   }
 
   // Moves the rows that stay in the race to the front, and returns their number.
@@ -213,7 +222,7 @@ class Search {
   void finish(Candidate candidate) {
     findings_.candidates.push_back(candidate);
     const Index row = candidate.row, k = candidate.gaussian;
-    const double root = std::sqrt(double{candidate.distance}) + sieve_.error(k, reaches_[row]);
+    const double root = std::sqrt(double{candidate.distance}) + candidate.error;
     const Leader entry{keys_.key(k, root * root), model_.owners[k]};
     Leader *const first = &leaders_[row * places_], *const last = first + places_ - 1;
     Leader* at =

@@ -15,6 +15,7 @@ struct Cutoff {
 struct Candidate {
   Code row, gaussian;
   float distance;  // Roughly.
+  double error;    // Of its root.
 };
 
 struct Findings {
@@ -22,7 +23,7 @@ struct Findings {
   std::vector<double> ceilings;      // The others of a row have keys above its ceiling.
   std::vector<Code> unbounded_rows;  // Too long for the bounds. They have no candidates.
   std::vector<Code> nan_rows;        // Nor have these, whose every distance is NaN.
-  double products = 0;               // The multiplications that it took, idle lanes included.
+  double cycles = 0;                 // About how long it took.
 };
 
 // Ends early if the block's call is abandoned.

@@ -5,6 +5,8 @@ namespace {
 
 constexpr Index kRows = kTileRows<double>;
 constexpr Index kTilesAtOnce = 4;
+// In cycles, roughly: to gather a cell, and the rest of the work on a candidate and on a list.
+constexpr double kCell = 2, kCandidate = 60, kList = 200;
 // Under costs, the dropped Gaussians' odds against the best add up to less than this.
 constexpr double kDroppedOdds = 1e-7;
 // The same for a mixture's labels, which need only the largest sum of odds.
@@ -15,6 +17,9 @@ constexpr double kUnseen = 0x1p-64;
 bool compares_sums(const Gaussians& model, const Demand& demand) {
   return model.count() > demand.classes && demand.least_odds == 0 && !demand.costs;
 }
+
+// In place of a class.
+constexpr Code kSeveral = -1, kNone = -2;
 
 class Verdict {
  public:
@@ -36,33 +41,48 @@ class Verdict {
       for (Index k = 0; k < count; ++k) distance(row, k) = kNaN<double>;
     }
     for (const Code row : findings.unbounded_rows) want_all(row);
-    // The one class that is left in each row, if only one is.
-    constexpr Code kNone = -1, kSeveral = -2;
-    std::vector<Code> sole(block_.rows, kNone);
-    for (const Candidate& candidate : findings.candidates) {
-      const Code owner = model_.owners[candidate.gaussian];
-      Code& left = sole[candidate.row];
-      left = left == kNone || left == owner ? owner : kSeveral;
-    }
-    const auto is_rough = [&](Code row) { return sole[row] >= 0 && !demand_.distances; };
-    for (const Candidate& candidate : findings.candidates) {
-      distance(candidate.row, candidate.gaussian) = candidate.distance;
-      if (!is_rough(candidate.row)) wanted_[candidate.gaussian].push_back(candidate.row);
+    for (const Candidate& found : findings.candidates)
+      distance(found.row, found.gaussian) = found.distance;
+    const std::vector<Code> winners = find_winners(findings.candidates);
+    for (const Candidate& found : findings.candidates) {
+      if (winners[found.row] < 0 || demand_.distances) wanted_[found.gaussian].push_back(found.row);
     }
     score_wanted();
     const bool must_know_label = demand_.costs || (demand_.nearest && count > demand_.classes);
     for (Code row = 0; row < block_.rows; ++row) {
-      const bool may_tip = sole[row] == kSeveral && compares_sums(model_, demand_);
-      if (may_tip || (must_know_label && sole[row] != kNone)) check(row, findings.ceilings[row]);
+      const bool may_tip = winners[row] == kSeveral && compares_sums(model_, demand_);
+      if (may_tip || (must_know_label && winners[row] != kNone)) check(row, findings.ceilings[row]);
     }
     score_wanted();
     // The epilogue also works on the lanes that fill up the last tile.
     for (Index row = block_.rows; row % kRows != 0; ++row) distance(row, 0) = 0;
-    return products_;
+    return cycles_ + kCandidate * double(findings.candidates.size());
   }
 
  private:
   double& distance(Index row, Index k) { return out_[row / kRows][k].rows()[row % kRows]; }
+
+  // For each row, the class whose rivals cannot show in the answer, if there is one.
+  std::vector<Code> find_winners(const std::vector<Candidate>& candidates) {
+    std::vector<Code> winners(block_.rows, kNone);
+    for (const Candidate& found : candidates) {
+      const Code owner = model_.owners[found.gaussian];
+      Code& winner = winners[found.row];
+      winner = winner == kNone || winner == owner ? owner : kSeveral;
+    }
+    if (!compares_sums(model_, demand_)) return winners;
+    std::vector<double> errors(block_.rows);  // The largest of a deviance.
+    for (const auto [row, k, rough, error] : candidates) {
+      if (winners[row] != kSeveral) continue;
+      const double root = std::sqrt(double{rough}), least = std::max(root - error, 0.0);
+      const double steepest = model_.df > 0 ? model_.power / (model_.df + least * least) : 1;
+      errors[row] = std::max(errors[row], steepest * error * (2 * root + error));
+    }
+    for (Code row = 0; row < block_.rows; ++row) {
+      if (winners[row] == kSeveral) winners[row] = likeliest(row, errors[row]);
+    }
+    return winners;
+  }
 
   void want_all(Code row) {
     for (auto& rows : wanted_) rows.push_back(row);
@@ -79,28 +99,32 @@ class Verdict {
         part.x = x;
         part.rows = std::min(kTilesAtOnce * kRows, count - first);
         for (Index tile = 0; tile < part.tiles(); ++tile) {
-          gather(&rows[first + tile * kRows], part.rows_in(tile), x[tile]);
+          gather(&rows[first + tile * kRows], part.rows_in(tile), part.is_short(), x[tile]);
         }
         model_.distances->score_one(k, part, result);
         for (Index i = 0; i < part.rows; ++i) {
           distance(rows[first + i], k) = result[i / kRows]->rows()[i % kRows];
         }
-        products_ += static_cast<double>(busy_rows(part.rows)) * model_.products();
+        cycles_ +=
+            double(busy_rows(part.rows)) * (1.1 * model_.cycles() + kCell * double(d)) + kList;
       }
     }
   }
 
-  // Copies some of the block's rows to a tile.
-  void gather(const Code* rows, Index count, Lanes<double>* tile) const {
+  // Copies some of the block's rows to a tile, which is filled up unless its block is short.
+  void gather(const Code* rows, Index count, bool is_short, Lanes<double>* tile) const {
     const double* sources[kRows];
     for (Index i = 0; i < kRows; ++i) {
       const Index row = rows[std::min(i, count - 1)];
       sources[i] = block_.x[row / kRows]->rows() + row % kRows;
     }
-    for (Index j = 0, d = model_.features(); j < d; ++j) {
-      GB_UNROLL
-      for (Index i = 0; i < kRows; ++i) tile[j].rows()[i] = sources[i][j * kRows];
-    }
+    const auto copy = [&, d = model_.features()](Index lanes) GB_LAMBDA {
+      for (Index j = 0; j < d; ++j) {
+        GB_UNROLL
+        for (Index i = 0; i < lanes; ++i) tile[j].rows()[i] = sources[i][j * kRows];
+      }
+    };
+    is_short ? copy(3) : copy(kRows);
   }
 
   bool is_dropped(Index row, Index k) { return distance(row, k) == model_.dropped(); }
@@ -124,24 +148,25 @@ class Verdict {
     return 0x1p-48 * double(model_.count()) * (1 + size) * total;
   }
 
-  // The label of least `expected_`, or -1 unless it leads by more than `doubt`.
-  Index clear_choice(double doubt) {
+  // The label of least `expected_`, or kSeveral unless it leads by more than `doubt`.
+  Code clear_choice(double doubt) {
     const auto chosen = std::min_element(expected_.begin(), expected_.end());
     const double least = std::exchange(*chosen, kInfinity<double>);
     const bool is_clear = *std::min_element(expected_.begin(), expected_.end()) - least > doubt;
-    return is_clear ? chosen - expected_.begin() : -1;
+    return is_clear ? static_cast<Code>(chosen - expected_.begin()) : kSeveral;
   }
 
-  // The likeliest class, or -1 if a dropped Gaussian or a rounding could change it.
-  Index likeliest(Code row) {
+  // The likeliest class, unless a dropped Gaussian or this error in the deviances could change it.
+  Code likeliest(Code row, double error) {
     const double rounding = find_odds(row, 1);
     expected_.clear();
     for (const double odds : odds_) expected_.push_back(-odds);
-    return clear_choice(compares_sums(model_, demand_) * kDroppedShare + 2 * rounding);
+    const double dropped = compares_sums(model_, demand_) ? kDroppedShare : 0;
+    return clear_choice(dropped - std::expm1(-error) + 2 * rounding);
   }
 
   // The same for the cheapest label.
-  Index cheapest(Code row) {
+  Code cheapest(Code row) {
     const Index classes = demand_.classes;
     const double rounding = find_odds(row, model_.temperature);
     expected_.assign(classes, 0);
@@ -155,8 +180,8 @@ class Verdict {
 
   // Asks for every distance if the label is in doubt, or else for those that may be reported.
   void check(Code row, double ceiling) {
-    const Index label = demand_.costs ? cheapest(row) : likeliest(row);
-    if (label < 0) return want_all(row);
+    const Code label = demand_.costs ? cheapest(row) : likeliest(row, 0);
+    if (label == kSeveral) return want_all(row);
     if (!demand_.nearest) return;
     const auto& owners = model_.owners;
     const auto [first, last] = std::equal_range(owners.begin(), owners.end(), label);
@@ -178,7 +203,7 @@ class Verdict {
   std::vector<std::vector<Code>> wanted_;  // The rows that each Gaussian has yet to score.
   Buffer<Lanes<double>> gathered_;
   std::vector<double> odds_, expected_;
-  double products_ = 0;
+  double cycles_ = 0;
 };
 
 }  // namespace

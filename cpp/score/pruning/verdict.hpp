@@ -8,7 +8,7 @@ namespace gaussbayes {
 Cutoff cutoff_for(const Gaussians& model, const Demand& demand);
 
 // Marks the Gaussians that were dropped. The others get their float64 distance, unless the answer
-// is the same for any. Returns the multiplications that this took, idle lanes included.
+// is the same for any. Returns about how many cycles this took.
 double write_verdict(const Gaussians& model, const Keys& keys, const Findings& findings,
                      const Block<double>& block, Tiles<double> out);
 

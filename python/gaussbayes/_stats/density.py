@@ -26,8 +26,9 @@ from .covariance import Covariance, FullCovariance, median_point, origin_of_dist
 # Beyond this size of a whitened mean, measured from the centre, linear scores in float64 lose more
 # than about 1e-8 of a log-probability.
 _FARTHEST_LINEAR = 1e4
-# Pruning may take this share of the time of dense scoring, by its own rough estimate.
-_CLEARLY_QUICKER = 0.9
+# Pruning may take this share of the time of dense scoring, by its own rough estimate. In place of
+# float64 it may take more: that is twice as slow, and is what pruning falls back on.
+_CLEARLY_QUICKER, _UNSCREENED = 0.9, 2.5
 # The log of the largest factor that a distance is given. Far beyond it, one could overflow.
 _LARGEST_STRETCH = 20.0
 # Taking a larger distance from a Gaussian's deviance would leave its constant off by over 1e-10.
@@ -211,8 +212,8 @@ class Density(Runner):
         time = trial.time(self._pruned, need, single, needs_order) if trial else math.inf
         if single and time > _CLEARLY_QUICKER:
             plan = self._once(self._screens, plan).first(need, single)
-        # Float64 takes twice as long. Labels have the same plan behind them in any batch.
-        if time <= _CLEARLY_QUICKER * (1 if plan.single or need is Need.LABELS else 2):
+        # Labels have the same plan behind them in any batch, whether or not it is screened.
+        if time <= _CLEARLY_QUICKER * (1 if plan.single or need is Need.LABELS else _UNSCREENED):
             plan = self._once(self._finished, self._pruned_plan)
         plan = plan if self.sizes is None else self._once(self._folded, plan)
         return self._once(self._behind_front, plan)
