@@ -37,7 +37,8 @@ def gaussians(generator, K, d, condition=10.0, separation=3.0, likeness=0.0):
     covariances = roots @ roots.transpose(0, 2, 1)
     whiteners = np.tril(np.linalg.inv(np.linalg.cholesky(covariances)))
     bias = np.linalg.slogdet(covariances)[1]
-    form = Pruned(Triangular(whiteners, means, False), covariances.mean(0), bias, np.arange(K))
+    inner = Triangular(whiteners, means, False)
+    form = Pruned(inner, covariances.mean(0), bias, np.arange(K), insists=True)
     return Plan(form, np.zeros(d), bias), roots
 
 
@@ -131,7 +132,7 @@ def test_hostile_models_and_rows(
     units, form = unit * 10 ** generator.uniform(-3, 3, d) if unit != 1 else np.ones(d), plan.form
     bias = np.where(zero_priors & (np.arange(K) % 3 == 1), np.inf, plan.bias)
     inner = Triangular(form.inner.whiteners / units, form.inner.means * units, False)
-    form = Pruned(inner, form.pooled * np.outer(units, units), bias, form.owners)
+    form = replace(form, inner=inner, pooled=form.pooled * np.outer(units, units), bias=bias)
     matrix = {
         None: None,
         "spread": 10 ** generator.uniform(-4, 4, (K, K)) * (1 - np.eye(K)),
@@ -141,9 +142,30 @@ def test_hostile_models_and_rows(
     assert_prunes_exactly(get_backend("native"), generator, plan, roots * units[:, None])
 
 
-def test_every_target(integer_engine):
+def test_every_target(native_engine):
     generator = np.random.default_rng(0)
+    assert_prunes_exactly(native_engine, generator, *gaussians(generator, 30, 37))
+
+
+def test_with_and_without_vnni(integer_engine):
+    generator = np.random.default_rng(1)
     assert_prunes_exactly(integer_engine, generator, *gaussians(generator, 30, 37))
+
+
+def test_more_gaussians_than_tangents_are_kept_for():
+    generator = np.random.default_rng(0)
+    plan, _ = gaussians(generator, 1100, 14)
+    X = plan.form.inner.means[:600] + generator.normal(size=(600, 14))
+    assert_same_answers(get_backend("native"), generator, plan, X)
+
+
+def test_it_gives_up_where_pruning_is_slower():
+    # With the plan of the test below, a row has the label 0 only if the others were dropped.
+    plan, _ = gaussians(np.random.default_rng(0), 3, 4, separation=30)
+    X = np.repeat(plan.form.inner.means[:1], 10_000, axis=0)
+    plan = Plan(replace(plan.form, insists=False), plan.centre, np.array([1e9, 0, 0]))
+    labels = answer(get_backend("native").pack(plan), Epilogue.LABELS, X, 3, n_jobs=1)[0]
+    assert 0 < (labels == 0).mean() < 1 / 16
 
 
 def of_classes(plan, sizes, df, temperature, costs=None):
@@ -204,7 +226,8 @@ def test_the_largest_integer_sums_do_not_wrap(integer_engine, d):
     whiteners[:, -1] = signs
     means = 10 * signs * (-1) ** np.arange(K)[:, None]
     pooled = np.eye(d) * 1e4  # So that the features keep about the same scale.
-    form = Pruned(Triangular(whiteners, means, False), pooled, np.zeros(K), np.arange(K))
+    inner = Triangular(whiteners, means, False)
+    form = Pruned(inner, pooled, np.zeros(K), np.arange(K), insists=True)
     X = means[np.arange(1200) % K] * generator.uniform(0.5, 2, (1200, 1))
     assert_same_answers(integer_engine, generator, Plan(form, np.zeros(d), form.bias), X)
 

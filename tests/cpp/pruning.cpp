@@ -150,7 +150,7 @@ void check_labels() {
     return out;
   };
   const auto dense = labels(example.model().distances);
-  const auto pruned = std::make_shared<Pruned>(example.model());
+  const auto pruned = std::make_shared<Pruned>(example.model(), true);
   for (int call = 0; call < 2; ++call) expect(labels(pruned) == dense, "pruned labels");
 }
 

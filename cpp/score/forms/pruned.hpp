@@ -9,7 +9,8 @@ namespace gaussbayes {
 
 class Pruned final : public Form<double> {
  public:
-  explicit Pruned(Gaussians model);
+  // If it `insists`, it prunes also where that is slower.
+  Pruned(Gaussians model, bool insists);
 
   void score(Block<double> block, Tiles<double> out) const override;
 
@@ -25,6 +26,7 @@ class Pruned final : public Form<double> {
   double score_pruned(Block<double>& block, Tiles<double>& out, Index rows) const;
 
   const Gaussians model_;
+  const bool insists_;
   Index classes_ = 0, possible_classes_;
   mutable Sieve sieve_;
   mutable std::atomic<Index> rows_unprepared_{0};

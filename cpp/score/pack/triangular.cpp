@@ -22,7 +22,8 @@ FormPtr<double> pack_pruned(const Description& form) {
   return std::make_shared<Pruned>(
       Gaussians{distances, inner->copy<double>("means", {count, d}),
                 form.copy<double>("bias", {count}), owners, form.copy<double>("pooled", {d, d}),
-                form.number("temperature"), form.number("df"), form.number("power")});
+                form.number("temperature"), form.number("df"), form.number("power")},
+      form.flag("insists"));
 }
 
 }  // namespace

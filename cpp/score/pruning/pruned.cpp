@@ -25,7 +25,8 @@ std::pair<Block<double>, Tiles<double>> split(Block<double>& block, Tiles<double
 
 }  // namespace
 
-Pruned::Pruned(Gaussians model) : model_(std::move(model)), sieve_(model_) {
+Pruned::Pruned(Gaussians model, bool insists)
+    : model_(std::move(model)), insists_(insists), sieve_(model_) {
   std::set<Code> possible;
   for (Index k = 0; k < model_.count(); ++k) {
     require(model_.bias[k] > -kInfinity<double>, "a bias is NaN or minus infinity");
@@ -93,6 +94,7 @@ double Pruned::score_pruned(Block<double>& block, Tiles<double>& out, Index rows
   const Findings findings = search(model_, sieve_, part, cutoff_for(model_, *part.demand));
   const double cycles =
       findings.cycles + write_verdict(model_, sieve_.keys(), findings, part, part_out);
+  if (insists_) return 0;
   return cycles / (double(busy_rows(rows) * model_.count()) * model_.cycles());
 }
 

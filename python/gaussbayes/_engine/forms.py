@@ -82,6 +82,7 @@ class Pruned(Form):
     temperature: float = 1.0
     df: float = 0.0
     power: float = 0.0
+    insists: bool = False  # Whether to prune also the rows for which that is slower.
 
 
 @dataclass(frozen=True)
