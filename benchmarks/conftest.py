@@ -25,6 +25,7 @@ print(peak * (1 if sys.platform == "darwin" else 1024))
 
 def pytest_addoption(parser):
     parser.addoption("--scale", type=float, default=1.0, help="share of the rows to benchmark on")
+    parser.addoption("--no-vnni", action="store_true", help="run as on a CPU without VNNI")
 
 
 def pytest_configure(config):
@@ -32,6 +33,8 @@ def pytest_configure(config):
     option = config.option
     if not (option.benchmark_compare or option.benchmark_save or option.benchmark_autosave):
         option.benchmark_quiet = True
+    if option.no_vnni:
+        gaussbayes._engine.load_target(gaussbayes.info()["target"]).allow_vnni(False)
 
 
 @pytest.fixture(scope="session")

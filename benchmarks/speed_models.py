@@ -1,4 +1,4 @@
-"""The other estimators beside scikit-learn, ONNX Runtime as a peer, and rows with gaps."""
+"""The other estimators, ONNX Runtime as a peer, many classes, integer rows, mixtures and gaps."""
 
 from functools import cache, partial
 
@@ -7,7 +7,9 @@ import onnxruntime
 import pandas as pd
 import pytest
 import skl2onnx
-from scipy import sparse
+from numpy.testing import assert_allclose
+from onnx import TensorProto, helper, numpy_helper
+from scipy import sparse, special, stats
 from sklearn import discriminant_analysis, naive_bayes
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.mixture import GaussianMixture
@@ -16,8 +18,10 @@ from threadpoolctl import threadpool_limits
 
 import gaussbayes
 import report
-from datasets import SHAPES, blobs, real, repeats
-from reference import CONTENDERS, MODELS, Gaussians, check, estimator
+from datasets import SHAPES, blobs, real, repeats, split
+from reference import CONTENDERS, MODELS, Gaussians, check, count_wrong, estimator
+from script import Script, linear_terms, pooled_covariance
+from speed_real import Case
 
 # The twins and MixedNB.
 
@@ -130,13 +134,16 @@ def test_estimator(measure, family, method, contender):
 # ONNX Runtime, on skl2onnx's conversion of scikit-learn's model.
 
 
-def onnx_predictor(model, X, y):
-    fitted = estimator(model, "sklearn").fit(X, y)
-    graph = skl2onnx.to_onnx(fitted, X[:1], options={"zipmap": False})
+def onnx_session(graph):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = gaussbayes.info()["threads"]
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    return onnxruntime.InferenceSession(graph.SerializeToString(), options)
+
+
+def onnx_predictor(model, X, y):
+    fitted = estimator(model, "sklearn").fit(X, y)
+    session = onnx_session(skl2onnx.to_onnx(fitted, X[:1], options={"zipmap": False}))
     run = partial(session.run, [session.get_outputs()[0].name])
 
     def predict(X):  # In chunks, as its naive Bayes makes arrays of rows x K x d.
@@ -158,6 +165,111 @@ def test_onnx_runtime(measure, scaled, name, model, contender):
         predict = onnx_predictor(model, X, y)
     labels = measure("Beside ONNX Runtime", f"{name} {model}", contender, lambda: predict(X_test))
     Gaussians.textbook(model, X, y).check(labels, X_test)
+
+
+# ONNX Runtime's 8-bit product, whose labels are approximate.
+
+
+def int8_scorer(gaussians):
+    """Return the operator that its dynamic quantisation ends in, with a scale for each class."""
+    terms, bias = linear_terms(gaussians)
+    nodes, constants = [], {"bias": bias}
+    for name, weights in zip(["X", "squares"], terms, strict=False):
+        scales = np.abs(weights).max(axis=0) / 127
+        constants[f"{name} weights"] = np.rint(weights / scales).astype(np.int8)
+        constants[f"{name} scales"] = scales
+        inputs = [name, f"{name} weights", f"{name} scales", "", "bias" if name == "X" else ""]
+        product = "DynamicQuantizeMatMul", inputs, [f"of {name}"]
+        nodes.append(helper.make_node(*product, domain="com.microsoft"))
+    if len(terms) == 2:
+        nodes.insert(0, helper.make_node("Mul", ["X", "X"], ["squares"]))
+        nodes.append(helper.make_node("Add", ["of X", "of squares"], ["sum"]))
+    rows, scores = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, None])
+        for name in ("X", nodes[-1].output[0])
+    )
+    tensors = [numpy_helper.from_array(values, name) for name, values in constants.items()]
+    graph = helper.make_graph(nodes, "int8", [rows], [scores], tensors)
+    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+    session = onnx_session(helper.make_model(graph, opset_imports=opsets, ir_version=8))
+    return lambda X: session.run(None, {"X": X})[0]
+
+
+def race_labels(measure, table, row, contender, model, gaussians, X, log_joint):
+    """Check our labels of the first rows, which have a `log_joint`, and count a peer's mistakes."""
+    if contender != "native":
+        model = Script(gaussians, X, int8_scorer(gaussians) if contender == "int8" else None)
+    labels = measure(table, row, contender, lambda: model.predict(X))[: len(log_joint)]
+    wrong = count_wrong(labels, log_joint)
+    assert wrong <= (0 if contender == "native" else len(labels) / 2)
+    if contender != "native":
+        report.show(table, row, f"{contender}, wrong", f"{wrong:,} of {len(labels):,}")
+
+
+@pytest.fixture(scope="module", params=["CLINC-shared", "CLINC-naive", "satimage-naive"])
+def linear_case(request, scaled):
+    return Case(request.param.replace("-", " "), scaled)
+
+
+@pytest.mark.parametrize("contender", ["native", "int8"])
+def test_onnx_runtime_int8(measure, linear_case, contender):
+    case, cell = linear_case, ("Beside ONNX Runtime int8", linear_case.name, contender)
+    race_labels(measure, *cell, case.native, case.gaussians, case.X, case.log_joint)
+
+
+# A shared model of very many classes, as of faces or speakers.
+
+
+@pytest.fixture(scope="module", params=[1_000, 15_000, 100_000])
+def crowd(request, scaled):
+    """Return a model of 128 features, its Gaussians, rows, and the first rows' log joint."""
+    rng, K, d = np.random.default_rng(0), max(scaled(request.param), 100), 128
+    centres = rng.standard_normal((K, d), np.float32)
+    mixing = (np.eye(d) + rng.normal(0, 0.3 / np.sqrt(d), (d, d))).astype(np.float32)
+
+    def draw(y):
+        return (centres[y] + rng.standard_normal((len(y), d), np.float32)) @ mixing
+
+    y = np.arange(3 * K) % K
+    X, X_test = draw(y), draw(rng.integers(K, size=scaled(1_000 + 10**8 // request.param)))
+    model = estimator("shared").fit(X, y)
+    slopes = np.linalg.solve(model.covs_[0], model.means_.T)
+    log_joint = X_test[:200] @ slopes - np.einsum("kj,jk->k", model.means_, slopes) / 2
+    return model, Gaussians.of(model, "shared", X), X_test, log_joint
+
+
+@pytest.mark.parametrize("contender", ["native", "script", "int8"])
+def test_many_classes(measure, crowd, contender):
+    row = f"{len(crowd[0].classes_):,} classes, {len(crowd[2]):,} rows"
+    race_labels(measure, "Many classes, `predict`", row, contender, *crowd)
+
+
+# A shared model of wide integer rows, as of images or of an oscilloscope's traces.
+
+#: The dtype, the noise, and the numbers of features and of classes.
+TRACES = {"uint8": (np.uint8, 25, 784, 10), "int16": (np.int16, 500, 1000, 256)}
+
+
+@pytest.fixture(scope="module", params=TRACES)
+def traces(request, scaled):
+    (dtype, noise, d, K), rng = TRACES[request.param], np.random.default_rng(0)
+    d, K = (d, K) if scaled(100) > 10 else (d // 8, 10)
+    y = rng.permutation(max(scaled(50_000), 1000)) % K
+    X = rng.standard_normal((len(y), d), np.float32) + rng.random((K, d), np.float32)[y]
+    X = (128 + noise * X).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    residuals = X - np.array([X[y == k].mean(axis=0) for k in range(K)])[y]
+    return X, y, residuals.T @ residuals / len(y)
+
+
+@pytest.mark.parametrize("contender", ["native", "script"])
+def test_integer_fit(measure, traces, contender):
+    X, y, expected = traces
+    cell = "Shared `fit` on integers", f"{X.dtype}, {len(X):,} x {X.shape[1]:,}", contender
+    if contender == "native":
+        found = measure(*cell, lambda: estimator("shared", ridge=0).fit(X, y)).covs_[0]
+    else:
+        found = measure(*cell, lambda: pooled_covariance(X, y))
+    assert_allclose(found, expected, rtol=0, atol=1e-10 * expected.max())
 
 
 # Mixtures, beside one GaussianMixture for each class, on all threads and on one.
@@ -234,6 +346,31 @@ def test_mixture_predict(measure, scaled, name, contender, threads):
     else:
         with threadpool_limits(threads):
             check(model.predict(X), measure(*cell, lambda: scores(X), rounds=2))
+
+
+@pytest.fixture(scope="module", params=MIXTURES)
+def calibrated(request, scaled):
+    """Return the row's name, a calibrated mixture, rows, and the first rows' log joint."""
+    (X, y, X_test, _), (components, _, n) = real(request.param), MIXTURES[request.param]
+    X, y, *held_out = split(X, y, 0.8)
+    model = our_mixture(request.param).fit(X, y).calibrate(*held_out)
+    X = X_test[repeats(scaled(n), len(X_test))]
+    tails = partial(stats.multivariate_t, df=model.df_) if model.df_ else stats.multivariate_normal
+    each = [
+        tails(mean, covariance).logpdf(X[:500]) + np.log(weight)
+        for mean, covariance, weight in zip(model.means_, model.covs_, model.weights_, strict=True)
+    ]
+    own = [np.compress(model.component_class_ == label, each, axis=0) for label in model.classes_]
+    log_joint = np.transpose([special.logsumexp(parts, axis=0) for parts in own])
+    return f"{request.param}, {components}", model, X, log_joint + np.log(model.priors_)
+
+
+@pytest.mark.parametrize("method", ["predict", "classify"])
+def test_calibrated_mixture(measure, calibrated, method):
+    name, model, X, log_joint = calibrated
+    cell = f"Calibrated mixtures, `{method}`", name, "native"
+    found = measure(*cell, lambda: getattr(model, method)(X))
+    check((found.label if method == "classify" else found)[:500], log_joint)
 
 
 # Rows with gaps.

@@ -1,5 +1,6 @@
 """Real embeddings, images and spectra, beside the script that an expert would write."""
 
+from copy import deepcopy
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import special
 import report
 from datasets import real, repeats
 from reference import MODELS, Gaussians, check, count_wrong, estimator
-from script import Script
+from script import Script, SharedScript
 
 ROWS = {"CLINC": 18_000, "zip": 40_000, "Pines": 42_000, "satimage": 400_000, "letter": 400_000}
 #: What makes each model accurate, where the textbook's estimate is not.
@@ -106,13 +107,13 @@ def test_rows_from_no_class(measure, case, contender):
     race(measure, "Rows from no class, `predict`", case, contender, "predict", X, log_joint)
 
 
-@on(["CLINC full"])
+@on(["CLINC full", "satimage full"])
 class TestOtherMethods:
     @pytest.fixture
     def timed(self, measure, case):
         def timed(row, method, *arguments):
             call = getattr(case.native, method)
-            return measure("CLINC full", row, "native", lambda: call(case.X, *arguments), rounds=2)
+            return measure(case.name, row, "native", lambda: call(case.X, *arguments), rounds=2)
 
         return timed
 
@@ -126,7 +127,48 @@ class TestOtherMethods:
         expected = special.logsumexp(case.log_joint, axis=1)
         assert_allclose(timed("`score_samples`", "score_samples"), expected, rtol=0, atol=1e-3)
 
+    def test_float64_probabilities(self, measure, case):
+        model, X = deepcopy(case.native).set_params(dtype="float64"), case.X.astype(np.float64)
+        row = "`predict_proba`, float64"
+        found = measure(case.name, row, "native", lambda: model.predict_proba(X), rounds=3)
+        assert found.dtype == np.float64
+        check(found, case.log_joint)
+
     def test_top_k(self, timed, case):
         labels, _ = timed("`predict_top_k(X, 5)`", "predict_top_k", 5)
         found = np.take_along_axis(case.log_joint, labels, axis=1)
         assert_allclose(found, -np.sort(-case.log_joint)[:, :5], rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("chunk", [None, 256, 2048], ids=["native", "script-256", "script-2048"])
+@on(["CLINC shared", "satimage shared"])
+class TestSharedMethods:
+    """A distance in float32 may be off by 1/8, and is in fact far closer."""
+
+    @pytest.fixture
+    def directions(self, case):
+        ends = np.eye(case.X.shape[1] + 1)[:, 1:]
+        scores = deepcopy(case.native).set_params(dtype="float64").transform(ends)
+        return scores[1:] - scores[0]
+
+    @pytest.fixture
+    def timed(self, measure, case, directions, chunk):
+        model = SharedScript(case.gaussians, directions, chunk) if chunk else case.native
+        cell = "script" if chunk else "native"
+        return lambda name: measure(
+            case.name, f"`{name}`", cell, lambda: getattr(model, name)(case.X)
+        )
+
+    def test_mahalanobis(self, timed, case):
+        expected = 2 * (case.gaussians.constants - case.log_joint)
+        assert_allclose(timed("mahalanobis"), expected, rtol=0, atol=0.01)
+
+    def test_classify(self, timed, case, chunk):
+        labels, probabilities, _, log_densities, *_ = timed("classify")
+        assert count_wrong(labels, case.log_joint) <= (len(labels) // 1000 if chunk else 0)
+        expected = special.softmax(case.log_joint, axis=1).max(axis=1)
+        assert_allclose(probabilities, expected, rtol=0, atol=1e-3)
+        assert_allclose(log_densities, special.logsumexp(case.log_joint, axis=1), rtol=0, atol=0.01)
+
+    def test_transform(self, timed, case, directions):
+        assert np.ptp(timed("transform") - case.X @ directions, axis=0).max() < 1e-3
