@@ -24,6 +24,8 @@ class ErrorBound {
   // Writes each row's |scales x|^2 + constant.
   void measure(const Block<float>& block, Tiles<float> out) const;
 
+  const float* scales() const { return scales_.data(); }
+  float constant() const { return constant_; }
   float relative() const { return relative_; }
 
  private:

@@ -86,11 +86,13 @@ class FeatureLoader {
     if (!front) of_columns_.emplace(matrix, centre.data(), block_rows);
   }
 
-  // Fetches the block after the one at `row`, while each tile of that is loaded and takes `steps`
-  // more. A front fetches its rows itself.
+  // Lookahead steps per tile.
+  Index steps() const { return of_columns_ ? of_columns_->steps() : 0; }
+
+  // Fetches the block after the one at `row`, in so many steps a tile. A front fetches its own.
   Lookahead ahead_of(Index row, Index steps) const {
     if (of_front_) return {reinterpret_cast<std::uintptr_t>(centre_.data()), 0};
-    return look_past<T>(matrix_, row + block_rows_, steps + of_columns_->steps(), centre_.data());
+    return look_past<T>(matrix_, row + block_rows_, steps, centre_.data());
   }
 
   void load_block(const Block<T>& block) {

@@ -23,7 +23,7 @@ constexpr int panel_of(bool vnni) { return kRegisters == 32 && kTileVectors == 3
 // The classes whose intervals are held at once.
 constexpr Index kRun = 192;
 // The features that the second scoring takes at once.
-constexpr Index kStride = 4 * kWidth<double>;
+constexpr Index kStride = 4 * kWidth<float>;
 
 constexpr double kRoundoff = 0x1p-24, kMargin = 1 + 1.0 / 64;
 constexpr float kLeastLength = 0x1p-30f, kLeastUnit = 0x1p-60f, kLargest = 0x1p60f;
@@ -35,19 +35,22 @@ struct Rounding {
   L reach;  // The least upper end so far, plus the slack. NaN for a row that has failed.
 };
 
-// Rounds `count` words of scaled features to whole steps.
-Rounding round_rows(const L* x, const float* scales, Index count, bool vnni, Lanes<Word>* words) {
-  L largest = kLeastLength, squares = kLeastLength * kLeastLength, heaviest = squares;
+// Rounds `count` words of scaled features to whole steps. `errors` are the scales of the bound.
+Rounding round_rows(const L* x, const float* scales, const float* errors, Index count, bool vnni,
+                    Lanes<Word>* words, Lookahead& shared_ahead) {
+  Lookahead ahead = shared_ahead;
+  L largest = kLeastLength, squares = kLeastLength * kLeastLength, heaviest = squares, error = 0.0f;
   for (Index first = 0; first < count; first += kHalfSpan) {
     L halves[2] = {0.0f, 0.0f};
     for (Index j = 4 * first, end = 4 * std::min(first + kHalfSpan, count); j < end; j += 4) {
-      L sizes[4];
+      ahead.step();
       GB_UNROLL
       for (int i = 0; i < 4; ++i) {
-        sizes[i] = abs(x[j + i] * scales[j + i]);
-        halves[i / 2] = add_product(halves[i / 2], sizes[i], sizes[i]);
+        const L scaled = x[j + i] * scales[j + i], term = x[j + i] * errors[j + i];
+        halves[i / 2] = add_product(halves[i / 2], scaled, scaled);
+        error = add_product(error, term, term);
+        largest = max(largest, abs(scaled));
       }
-      largest = max(largest, max(max(sizes[0], sizes[1]), max(sizes[2], sizes[3])));
     }
     heaviest = max(heaviest, max(halves[0], halves[1]));
     squares += halves[0] + halves[1];
@@ -61,6 +64,7 @@ Rounding round_rows(const L* x, const float* scales, Index count, bool vnni, Lan
   const Word excess = bit_cast<Word>(FloatFormat<float>::kRounder) * 0x01010101;
   L residuals[2] = {0.0f, 0.0f};
   for (Index word = 0; word < count; ++word, x += 4, scales += 4) {
+    ahead.step();
     Lanes<Word> bytes = -excess;
     GB_UNROLL
     for (int i = 0; i < 4; ++i) {
@@ -72,7 +76,8 @@ Rounding round_rows(const L* x, const float* scales, Index count, bool vnni, Lan
     }
     words[word] = bytes;
   }
-  return {step, sqrt(squares), sqrt(residuals[0] + residuals[1]) * step, 0.0f, 0.0f};
+  shared_ahead = ahead;
+  return {step, sqrt(squares), sqrt(residuals[0] + residuals[1]) * step, error, 0.0f};
 }
 
 // Writes the products of a tile's rows with one panel of classes.
@@ -112,17 +117,18 @@ GB_INLINE void multiply(const Word* panel, const Lanes<Word>* x, Index words, In
   }
 }
 
-// Of a multiple of kStride terms.
+// Of a multiple of kStride terms, each of which goes through four additions in float32.
 double dot(const float* weights, const float* row, Index count) {
-  Vec<double> sums[4] = {};
+  Vec<double> sum{};
   for (Index j = 0; j < count; j += kStride) {
+    Vec<float> four{};
     GB_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const Index at = j + i * kWidth<double>;
-      sums[i] += load_widened(weights + at) * load_widened(row + at);
+    for (Index at = j; at < j + kStride; at += kWidth<float>) {
+      four += load<Vec<float>>(weights + at) * load<Vec<float>>(row + at);
     }
+    const auto* const halves = reinterpret_cast<const float*>(&four);
+    sum += load_widened(halves) + load_widened(halves + kWidth<double>);
   }
-  const Vec<double> sum = sums[0] + sums[1] + (sums[2] + sums[3]);
   double total = 0;
   for (int i = 0; i < kWidth<double>; ++i) total += sum[i];
   return total;
@@ -142,6 +148,7 @@ Quantized::Quantized(const Model& model, Buffer<float> centre, bool squares, Err
       bound_(std::move(bound)),
       front_(std::move(front)),
       scales_(Buffer<float>::zeros(4 * words_)),
+      errors_(Buffer<float>::zeros(4 * words_)),
       weights_(Buffer<float>::zeros(model.classes * round_up(features_, kStride))),
       packed_(Buffer<Word>::zeros(ceil_div(model.classes, panel_) * panel_words_)),
       intervals_(model.classes) {
@@ -149,6 +156,7 @@ Quantized::Quantized(const Model& model, Buffer<float> centre, bool squares, Err
   require(bound_.features() <= features_, "the error bound does not fit the plan");
   require(!front_ || front_->features() == centre_.size(), "the front does not fit the plan");
   std::copy_n(model.scales, features_, scales_.data());
+  std::copy_n(bound_.scales(), bound_.features(), errors_.data());
   // What all classes have in common changes no label, and would only lengthen the weights.
   std::vector<double> common(features_), own(4 * words_);
   for (Index k = 0; k < classes(); ++k) {
@@ -239,24 +247,24 @@ class Quantized::BlockWorker final : public Worker {
         loader_(x, model.centre_, model.features_ > model.centre_.size(), model.front_,
                 tiles_ * kRows),
         cells_(tiles_ * 4 * model.words_),
-        errors_(tiles_),
         words_(tiles_ * model.words_),
         sums_(kRun),
         roundings_(tiles_),
         counts_(tiles_ * kRows),
         rivals_(most_rivals_ * tiles_ * kRows),
-        row_(Buffer<float>::zeros(round_up(model.features_, kStride))) {}
+        row_(Buffer<float>::zeros(round_up(model.features_, kStride))),
+        wide_(model.centre_.size()) {}
 
   void score(Index begin, Index end) override {
     const Index classes = model_.classes(), words = model_.words_;
-    const Index steps = ceil_div(classes, model_.panel_) * words + model_.bound_.steps();
+    const Index steps = (ceil_div(classes, model_.panel_) + 2) * words;
     for (Index row = begin; row < end; row += tiles_ * kRows) {
-      Lookahead ahead = loader_.ahead_of(row, steps);
+      // Loading asks for nothing: the CPU would drop that among the loader's own misses.
+      Lookahead ahead = loader_.ahead_of(row, steps), idle{std::uintptr_t(row_.data()), 0};
       const Index rows = std::min(tiles_ * kRows, end - row);
-      const Block<float> block{&x_, row, rows, {cells_.data(), 4 * words}, nullptr, &ahead};
+      const Block<float> block{&x_, row, rows, {cells_.data(), 4 * words}, nullptr, &idle};
       loader_.load_block(block);
-      model_.bound_.measure(block, {errors_.data(), 1});
-      for (Index tile = 0; tile < block.tiles(); ++tile) round_tile(block, tile);
+      for (Index tile = 0; tile < block.tiles(); ++tile) round_tile(block.x[tile], tile, ahead);
       for (Index first = 0; first < classes; first += kRun) {
         if (first % (64 * kRun) == kRun && queue && !queue->proceed()) return;
         for (Index tile = 0; tile < block.tiles(); ++tile) {
@@ -279,12 +287,13 @@ class Quantized::BlockWorker final : public Worker {
 
   Rival& rival(Index row, Index place) { return rivals_[place * tiles_ * kRows + row]; }
 
-  void round_tile(const Block<float>& block, Index tile) {
+  void round_tile(L* x, Index tile, Lookahead& ahead) {
     const Index words = model_.words_;
-    std::fill(block.x[tile] + model_.features_, block.x[tile] + 4 * words, L(0.0f));
-    Rounding& rows = roundings_[tile] = round_rows(block.x[tile], model_.scales_.data(), words,
-                                                   model_.vnni_, &words_[tile * words]);
-    rows.slack = errors_[tile] * 4.0f;
+    std::fill(x + model_.features_, x + 4 * words, L(0.0f));
+    Rounding& rows = roundings_[tile] =
+        round_rows(x, model_.scales_.data(), model_.errors_.data(), words, model_.vnni_,
+                   &words_[tile * words], ahead);
+    rows.slack = (rows.slack + model_.bound_.constant()) * 4.0f;
     const L size = rows.length * (model_.widest_ + 1) + rows.slack;
     rows.reach = if_less(size, kLargest, kLargest, kNaN<float>);
     std::fill_n(&counts_[tile * kRows], kRows, 0);
@@ -355,19 +364,35 @@ class Quantized::BlockWorker final : public Worker {
         count += next.low < reach;
       }
       Code k = count > 0 && std::abs(reach) < kLargest ? rival(row, 0).k : -1;
-      if (k >= 0 && count > 1)
-        k = rescore(block.x[tile], lane, row, count, rows.slack.rows()[lane]);
+      if (k >= 0 && count > 1) {
+        fetch_row(block, row);
+        k = rescore(row, count, rows.slack.rows()[lane]);
+      }
       if (k < 0) failed_.push_back(range.first + lane);
       chosen.rows()[lane] = static_cast<float>(std::max(k, 0));
     }
     labels_.store(range, 0, chosen);
   }
 
-  // Returns the rival that is surely the best, or -1.
-  Code rescore(const L* x, Index lane, Index row, Index count, float slack) {
-    const Index features = model_.features_, padded = row_.size();
-    for (Index j = 0; j < features; ++j) row_[j] = x[j].rows()[lane];
-    extra_cycles += static_cast<double>(features + count * (40 + features / 4));
+  // Writes a row's features to row_. In its tile each of them is on a cache line of its own.
+  void fetch_row(const Block<float>& block, Index row) {
+    const Index d = model_.centre_.size();
+    float* const features = row_.data();
+    if (x_.is_row_major() && !model_.front_) {
+      read_rows(x_, block.first_row + row, 1, wide_.data());
+      for (Index j = 0; j < d; ++j) features[j] = float(wide_[j] - model_.centre_[j]);
+      extra_cycles += static_cast<double>(40 + d / 4);
+    } else {
+      for (Index j = 0; j < d; ++j) features[j] = block.x[row / kRows][j].rows()[row % kRows];
+      extra_cycles += static_cast<double>(d);
+    }
+    for (Index j = d; j < model_.features_; ++j) features[j] = features[j - d] * features[j - d];
+  }
+
+  // Returns the rival that is surely the best for row_, or -1.
+  Code rescore(Index row, Index count, float slack) {
+    const Index padded = row_.size();
+    extra_cycles += static_cast<double>(count * (30 + padded / 8));
     double least_low = kInfinity<double>, next_low = least_low, high = least_low;
     Code best = -1;
     for (Index place = 0; place < count; ++place) {
@@ -386,12 +411,13 @@ class Quantized::BlockWorker final : public Worker {
   const LabelWriter labels_;
   const Index tiles_, most_rivals_;
   FeatureLoader<float> loader_;
-  Buffer<L> cells_, errors_;
+  Buffer<L> cells_;
   Buffer<Lanes<Word>> words_, sums_;
   Buffer<Rounding> roundings_;
   Buffer<Index> counts_;  // Of each row's rivals.
   Buffer<Rival> rivals_;
   Buffer<float> row_;
+  Buffer<double> wide_;
 };
 
 std::unique_ptr<Worker> Quantized::start(const Matrix& x, const Request& request,

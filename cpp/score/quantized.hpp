@@ -23,15 +23,15 @@ class Quantized final : public Stage {
     const double* scales;  // What each feature is multiplied by before it is rounded.
   };
 
-  // `bound` is that of the scores from float32 features and weights, added up without error. The
-  // other arguments are as for a Scorer.
+  // `bound` is that of the scores from float32 features and weights, with four additions to a term.
+  // The other arguments are as for a Scorer.
   Quantized(const Model& model, Buffer<float> centre, bool squares, ErrorBound bound,
             std::optional<Front> front = {});
 
   Index classes() const override { return intervals_.size(); }
   double cycles_per_row() const override;
   Index block_rows(const Matrix& x) const override;
-  Index fewest_rows() const override { return 4; }
+  Index fewest_rows() const override { return 3; }
   void check(const Matrix& x, const Request& request) const override;
   std::unique_ptr<Worker> start(const Matrix& x, const Request& request,
                                 std::vector<Index>& failed) const override;
@@ -56,9 +56,9 @@ class Quantized final : public Stage {
   const Buffer<float> centre_;
   const ErrorBound bound_;
   const std::optional<Front> front_;
-  Buffer<float> scales_;
-  Buffer<float> weights_;  // By class, for the second scoring.
-  Buffer<Word> packed_;    // By panel, span, word and class. A span begins with its sums' start.
+  Buffer<float> scales_, errors_;  // The model's scales and the bound's, in whole words.
+  Buffer<float> weights_;          // By class, for the second scoring.
+  Buffer<Word> packed_;  // By panel, span, word and class. A span begins with its sums' start.
   Buffer<Interval> intervals_;
   float widest_ = 0;  // The largest per_residual.
 };

@@ -156,7 +156,8 @@ class Scorer<T>::BlockWorker final : public Worker {
   Lookahead lookahead(Index row) const {
     if (!loader_) return {reinterpret_cast<std::uintptr_t>(scorer_.centre_.data()), 0};
     const Index of_bound = scorer_.bound_ ? scorer_.bound_->steps() : 0;
-    return loader_->ahead_of(row, scorer_.shape().steps + scorer_.classes() + of_bound);
+    return loader_->ahead_of(
+        row, loader_->steps() + scorer_.shape().steps + scorer_.classes() + of_bound);
   }
 
   const Scorer& scorer_;

@@ -129,7 +129,7 @@ def with_borders(X, label):
     [
         (GaussianBayesClassifier(), 9, 2),
         (GaussianBayesClassifier(**STRUCTURES["naive"]), 9, 5),
-        (GaussianBayesClassifier(**STRUCTURES["shared"]), 50, 24),
+        (GaussianBayesClassifier(**STRUCTURES["shared"]), 50, 84),
         (GaussianMixtureClassifier(2), 6, 3),
     ],
     ids=["quadratic", "squares", "8 bits", "mixture"],

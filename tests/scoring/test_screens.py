@@ -98,7 +98,7 @@ def hard_rows(model, X, rng):
 def cases(structure, seed, **arguments):
     rng = np.random.default_rng([seed, list(STRUCTURES).index(structure)])
     shapes = (
-        [(2, 3), (2, 38), (5, 9), (3, 24)] if structure == "full" else [(2, 70), (5, 9), (41, 67)]
+        [(2, 3), (2, 38), (5, 9), (3, 24)] if structure == "full" else [(2, 70), (5, 9), (63, 67)]
     )
     for hazard, (K, d) in itertools.product(HAZARDS, shapes):
         options = {name: make(K, rng) for name, make in arguments.items()}
@@ -207,7 +207,7 @@ def test_every_dtype_and_layout_is_screened_alike(engine, dtype):
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize(
     ("structure", "K", "d"),
-    [("naive", 2, 5), ("naive", 44, 50), ("shared", 2, 40), ("shared", 44, 51), ("full", 3, 5)],
+    [("naive", 2, 5), ("naive", 84, 50), ("shared", 2, 40), ("shared", 84, 51), ("full", 3, 5)],
 )
 def test_a_cell_that_is_not_finite_is_never_hidden(engine, structure, K, d, bad):
     X, y = blobs(30, d, K)
@@ -344,7 +344,7 @@ def test_no_sum_of_integers_overflows(integer_engine, d):
 def test_8_bits_answer_as_float64_does_or_not_at_all(integer_engine, structure):
     rng, shares = np.random.default_rng(4), []
     for hazard in HAZARDS:
-        K, d = rng.integers(40, 60), rng.integers(64, 140)
+        K, d = rng.integers(50, 70), rng.integers(85, 140)
         estimator, X = fitted(structure, hazard, K, d, rng)
         X = hard_rows(model_of(estimator), X, rng)
         screens, dense = screens_of(model_of(estimator), Need.LABELS)

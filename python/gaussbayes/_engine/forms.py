@@ -34,9 +34,9 @@ class Linear(Form):
 class Quantized(Form):
     """As `Linear`, but the back end first rounds ``scales * x`` and ``weights / scales`` to 8 bits.
 
-    It measures those errors itself, and scores the classes that they leave in doubt again, with no
-    error in the additions. The plan's bound is for that. Only for labels, as the whole form of a
-    float32 screen without costs.
+    It measures those errors itself, and scores the classes that they leave in doubt again, with
+    four float32 additions to a term. The plan's bound is for that. Only for labels, as the whole
+    form of a float32 screen without costs.
     """
 
     weights: Floats

@@ -31,8 +31,8 @@ _LARGEST_FACTOR = 2.0**80
 _SMALLEST_WEIGHT = 2.0**-100
 _FLOOR = 2.0**-32
 _MOST_CLASSES = 1 << 22
-# Below these sizes, rounding a row to integers takes longer than it saves.
-_FEWEST_QUANTIZED_CLASSES, _FEWEST_QUANTIZED_WEIGHTS = 32, 2048
+# Below these sizes, integers gain too little on float32 to repay rounding a row.
+_QUANTIZED_CLASSES, _QUANTIZED_FEATURES, _QUANTIZED_WEIGHTS = 32, 16, 4096
 
 
 class Screen(NamedTuple):
@@ -229,7 +229,7 @@ def quantized_screen(screen: Screen) -> Screen | None:
     """Return the 8-bit screen of labels to put before a float32 one, if it is linear and large."""
     single, spread = screen.plan, screen.sizes
     K, d = len(single.bias), len(spread)
-    if K < _FEWEST_QUANTIZED_CLASSES or K * d < _FEWEST_QUANTIZED_WEIGHTS:
+    if K < _QUANTIZED_CLASSES or d < _QUANTIZED_FEATURES or K * d < _QUANTIZED_WEIGHTS:
         return None
     with np.errstate(all="ignore"):
         linear = _expanded(single) if isinstance(single.form, forms.Diagonal) else single
@@ -243,7 +243,7 @@ def quantized_screen(screen: Screen) -> Screen | None:
         if not scales.max() < _LARGEST_FACTOR:
             return None
         plan = replace(linear, form=forms.Quantized(weights, scales), precise=single)
-        return _bounded_linear(plan, weights, spread, 0)
+        return _bounded_linear(plan, weights, spread, 4)
 
 
 # Making the form takes as long as scoring 2 d rows, which only narrow rows are sure to repay.
