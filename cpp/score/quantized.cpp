@@ -243,7 +243,10 @@ class Quantized::BlockWorker final : public Worker {
         failed_(failed),
         labels_(request, model.classes()),
         tiles_(model.block_rows(x) / kRows),
-        most_rivals_(8 + model.classes() / 16),
+        rival_cycles_(model.weights_.size() * kSizeOf<float> > kLargestBlockBytes
+                          ? 150 + model.features_ / 2
+                          : 30 + model.features_ / 8),
+        most_rivals_(8 + model.classes() * model.features_ / (32 * rival_cycles_)),
         loader_(x, model.centre_, model.features_ > model.centre_.size(), model.front_,
                 tiles_ * kRows),
         cells_(tiles_ * 4 * model.words_),
@@ -343,7 +346,7 @@ class Quantized::BlockWorker final : public Worker {
       for (std::uint64_t mask = masks[hit]; mask; mask &= mask - 1) {
         const Index lane = __builtin_ctzll(mask), row = tile * kRows + lane, k = found[hit];
         if (counts_[row] == most_rivals_) {
-          rows.reach.rows()[lane] = kNaN<float>;  // The next stage is quicker.
+          rows.reach.rows()[lane] = kNaN<float>;
         } else {
           rival(row, counts_[row]++) = {Code(first + k), lows[k].rows()[lane]};
         }
@@ -392,7 +395,7 @@ class Quantized::BlockWorker final : public Worker {
   // Returns the rival that is surely the best for row_, or -1.
   Code rescore(Index row, Index count, float slack) {
     const Index padded = row_.size();
-    extra_cycles += static_cast<double>(count * (30 + padded / 8));
+    extra_cycles += static_cast<double>(count * rival_cycles_);
     double least_low = kInfinity<double>, next_low = least_low, high = least_low;
     Code best = -1;
     for (Index place = 0; place < count; ++place) {
@@ -409,7 +412,9 @@ class Quantized::BlockWorker final : public Worker {
   const Matrix& x_;
   std::vector<Index>& failed_;
   const LabelWriter labels_;
-  const Index tiles_, most_rivals_;
+  const Index tiles_;
+  const Index rival_cycles_;  // To score a class again, with its weights in L2 or beyond.
+  const Index most_rivals_;   // For a row that has more, the next stage is quicker.
   FeatureLoader<float> loader_;
   Buffer<L> cells_;
   Buffer<Lanes<Word>> words_, sums_;

@@ -279,7 +279,7 @@ def test_two_full_classes_take_one_quadratic_form(engine, d):
 
 
 def test_the_whitened_bound_counts_the_additions_that_the_back_end_makes(engine):
-    for d in (40, 70, 300):
+    for d in (129, 160, 300):
         X = np.where(np.eye(d, dtype=bool), 1, np.float32(2**-24 - 2**-40))
         whitener, means = np.zeros((d, d)), np.zeros((1, d))
         whitener[-1], means[0, -1] = 1, 1  # The distance is the square of what the sum has kept.

@@ -1,4 +1,4 @@
-// Packs the dense linear forms, and what is made of them: whitened distances, and fronts.
+// Packs the dense linear forms, and what is built on them: whitened distances, and fronts.
 #include "../forms/linear.hpp"
 #include "../description.hpp"
 #include "../forms/dot.hpp"

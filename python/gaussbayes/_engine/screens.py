@@ -124,7 +124,8 @@ def _distance_screen(
             gain, offset, largest = _whitener_sizes(form.whiteners, form.means, sizes)
         else:
             assert isinstance(form, forms.Whitened)
-            gamma, roundings = (additions(d, span // 2) + 3) * ROUNDOFF, additions(d, span) + 4
+            terms = additions(d, span // 2) if d > 2 * span else d  # Only wide sums restart.
+            gamma, roundings = (terms + 3) * ROUNDOFF, additions(d, span) + 4
             means = form.whitened_means - np.einsum("ij,j->i", form.whitener, shift)
             form = replace(form, whitened_means=means)
             gain, offset, largest = _whitener_sizes(form.whitener[None], np.zeros((1, d)), sizes)
