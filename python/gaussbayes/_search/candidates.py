@@ -163,7 +163,7 @@ def with_tuning(candidate: Candidate, K: int) -> Candidate:
 
 def _along(name: str, steps: Iterable[Any], most: float = math.inf, reach: int = 1) -> Move:
     """Return the move to the step below an argument's value, and to ``reach`` steps above it."""
-    ladder = sorted({min(step, most) for step in steps})
+    ladder: list[Any] = sorted({min(step, most) for step in steps})
 
     def move(at: Candidate) -> list[Candidate]:
         value = getattr(at, name)
