@@ -77,7 +77,10 @@ def test_models_that_take_several_spans_and_runs(structure, d, K):
     joint = model.predict_joint_log_proba(X[:150])
     odds = np.exp(joint - joint.max(axis=1, keepdims=True))
     proba = odds / odds.sum(axis=1, keepdims=True)
-    assert_allclose(model.predict_proba(X[:150]), proba, rtol=1e-9, atol=1e-300)
+    assert_allclose(np.exp(model.predict_log_proba(X[:150])), proba, rtol=1e-9, atol=1e-300)
+    found = model.predict_proba(X[:150])
+    is_dropped = (found == 0) & (proba < 2.0**-54 / K)  # Together they cannot change a sum of 1.
+    assert_allclose(found[~is_dropped], proba[~is_dropped], rtol=1e-9, atol=1e-300)
     assert_allclose(model.predict_proba(X[:150].astype(np.float32)), proba, atol=1e-3)
 
 
