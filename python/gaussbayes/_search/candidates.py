@@ -251,13 +251,20 @@ def _losses_of_bins() -> Array:
     return _brier(_LEAST_MARGIN * np.sinh(bins / _BINS_A_NAT) / _TEMPERATURES[:, None])
 
 
-def _tempered_brier(margins: Floats, weights: Floats) -> Floats:
-    """Return the losses (tails, n), each line at about the temperature of its least sum."""
+def _tempered_brier(margins: Floats, shares: Floats) -> Floats:
+    """Return the losses (tails, n), each line at about the temperature of its least mean.
+
+    That is at most the typical margin. Otherwise every model that is wrong about half of the time
+    would be tempered into a coin's toss, and all of them would tie.
+    """
     singles = margins.clip(-_MOST_MARGIN, _MOST_MARGIN).astype(np.float32)
-    bins = (np.arcsinh(singles / _LEAST_MARGIN) * _BINS_A_NAT + _BINS_A_SIDE).astype(np.intp)
-    counts = np.array([np.bincount(line, weights, 2 * _BINS_A_SIDE) for line in bins], np.float32)
-    best = np.einsum("tb,lb->lt", _losses_of_bins(), counts).argmin(axis=1)
-    return _brier(singles / _TEMPERATURES[best, None]).astype(np.float64)
+    logs = np.arcsinh(singles / _LEAST_MARGIN)
+    bins = (logs * _BINS_A_NAT + _BINS_A_SIDE).astype(np.intp)
+    counts = np.array([np.bincount(line, shares, 2 * _BINS_A_SIDE) for line in bins], np.float32)
+    best = _TEMPERATURES[np.einsum("tb,lb->lt", _losses_of_bins(), counts).argmin(axis=1)]
+    typical = _LEAST_MARGIN * np.sinh(np.einsum("ln,n", np.abs(logs), shares))
+    temperatures = typical.clip(1 / _MOST_MARGIN, best).astype(np.float32)
+    return _brier(singles / temperatures[:, None]).astype(np.float64)
 
 
 @dataclass(frozen=True)

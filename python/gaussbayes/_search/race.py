@@ -32,6 +32,8 @@ MOST_COMPONENTS = 32
 _OPENING_ROWS = 1000
 # In standard errors behind the leader.
 _CLEARLY_BEHIND, _TUNING_FAILS, _TIED, _WORTH_A_MOVE = 3.0, 2.0, 1.0, 0.5
+# On very few rows a standard error is large, but speed is not worth more loss than this.
+_WIDEST_TIE = 0.03
 # The field narrows as rows are scored: its size times their number stays below this.
 _FIELD_ROWS, _SMALLEST_FIELD = 10_000, 2
 # To be tried with a covariance of its own, a class needs a row for so many features.
@@ -197,11 +199,6 @@ class Race:
         held_out = self._trials.held_out(fold, 2 * _OPENING_ROWS if is_first else None)
         if not (len(held_out.codes) and candidates):
             return False
-        sizes = sorted({candidate.n_components for candidate in candidates})
-        self._report(
-            f"Fold {fold + 1} of {self._trials.folds.count}: {len(candidates)} to try, with "
-            f"n_components {', '.join(map(str, sizes))}"
-        )
         borrowers = self._trials.borrowers(fold)
         for candidate, scores in self._trials.scores(fold, held_out, candidates):
             ceilings = np.where(borrowers, candidate.borrowers_ceiling, np.inf)
@@ -215,6 +212,7 @@ class Race:
         done = len(self._tested)
         if self._amount >= _OPENING_ROWS / 10 and (done < 10 or done.bit_count() == 1):
             field = self._narrowed()
+        self._report(f"Fold {fold + 1} of {self._trials.folds.count}: {len(field)} to try")
         if self._score(fold, field):
             self._tested.append(fold)
 
@@ -239,6 +237,7 @@ class Race:
         """Change one argument of a mixture at a time, for as long as that helps."""
         if not self._join([best]):
             return None
+        self._report(f"Trying mixtures {'in a subspace' if best.subspace else 'of all columns'}")
         for move in moves(best, self._trials.schema.n_features, self._most_components) * _ROUNDS:
             while rung := self._join(c for c in move(best) if self._may_follow(c, best)):
                 is_quicker = self._products(rung[0]) < self._products(best)
@@ -261,6 +260,7 @@ class Race:
             return
         best = self._climb(first_subspace(classes, self._most_components))
         if best and self._records[best].loss < _MOST_GAIN_OF_TUNING * rival.loss:
+            self._report("Tuning the best of them")
             for tuned in self._join([with_tuning(best, len(classes.weights))]):
                 best = tuned if self._behind(tuned, best) < _TUNING_FAILS else best
         self._outcomes |= {c: "dropped" for c in self._field if c.subspace and c != best}
@@ -279,7 +279,9 @@ class Race:
     def _tied(self) -> list[Candidate]:
         """Return those that tie with the leader, the quickest first."""
         ranked = self._ranked(self._field)
-        return sorted((c for c in ranked if self._lag(c, ranked[0]) <= _TIED), key=self._products)
+        limit = self._records[ranked[0]].loss + _WIDEST_TIE
+        near = (c for c in ranked if self._records[c].loss <= limit)
+        return sorted((c for c in near if self._lag(c, ranked[0]) <= _TIED), key=self._products)
 
     def results(self) -> dict[str, Any]:
         """Return a column for each argument and each figure, with a row for each candidate."""

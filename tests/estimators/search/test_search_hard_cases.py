@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import multivariate_normal
 from sklearn.datasets import load_wine, make_moons
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.impute import SimpleImputer
@@ -50,6 +51,25 @@ def test_it_is_never_far_below_naive_bayes_and_lda(sizes, trouble):
         X[rng.random(X.shape) < 0.1] = np.nan
     search = Search(cv=3, priors="uniform", missing="em" if trouble == "gaps" else "raise")
     assert search.fit(X, y, weights).score(*test) > best_of_the_simple(X, y, *test) - 0.1
+
+
+@pytest.mark.parametrize("noise", [0, 0.5])
+@pytest.mark.parametrize("seed", range(3))
+def test_it_still_chooses_where_every_model_is_mostly_wrong(seed, noise):
+    """Many classes overlap, or half of the labels are random. The best rule is SciPy's."""
+    rng, K, d = np.random.default_rng(seed), 6 if noise else 30, 3
+    centres, mixings = rng.normal(0, 0.3, (K, d)), rng.normal(size=(K, d, d))
+    y, y_test = np.arange(3000) % K, np.arange(6000) % K
+    X, X_test = (
+        centres[k] + np.einsum("nij,nj->ni", mixings[k], rng.normal(size=(len(k), d)))
+        for k in (y, y_test)
+    )
+    truths = map(multivariate_normal, centres, mixings @ mixings.swapaxes(1, 2))
+    best = np.mean(np.argmax([each.logpdf(X_test) for each in truths], axis=0) == y_test)
+    y = np.where(rng.random(len(y)) < noise, rng.permutation(y), y)
+    search = Search(n_components=1).fit(X, y)
+    assert np.nanmax(search.cv_results_["mean_test_score"]) < 0.5
+    assert search.score(X_test, y_test) > (0.6 if noise else 0.9) * best
 
 
 def test_with_two_rows_a_class_it_neither_fails_nor_boasts(backend):
