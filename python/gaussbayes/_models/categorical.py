@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, cast
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from .twins import Field, Stated
 _MOST_CATEGORIES = 100_000_000
 # A feature with more fractional values than this holds measurements, and no codes.
 _MOST_FRACTIONS = 32
+# Keeping a batch costs about as much as so many more cells.
+_CELLS_A_BATCH = 1000
 _NO_ENTRY = 2.0**31
 _TABLES = ("category_count_", "feature_log_prob_")
 _USE_CODES = (
@@ -72,17 +75,44 @@ def _as_entries(X: Rows, keys: Array) -> Floats:
 
 @dataclass(frozen=True)
 class CodeCounts(Counts):
-    """The counts of categories, with the code of each entry if any is fractional."""
+    """The counts of categories, with the code of each entry if any is fractional.
+
+    Batches that are small beside the table wait to be counted together, so that none has to copy
+    it. They have whole codes and weights, and only ``weights`` includes them.
+    """
 
     codes: Floats | None = None
+    waiting: tuple[Sample, ...] = ()
+
+    def has_room_for(self, *batches: Sample) -> bool:
+        """Return whether these batches are less work than the table is."""
+        return sum(math.prod(batch.X.shape) + _CELLS_A_BATCH for batch in batches) < self.cells.size
+
+    def settled(self, backend: Backend) -> CodeCounts:
+        """Return the counts with the rows that were waiting."""
+        if not self.waiting:
+            return self
+        X, codes, weights = (np.concatenate([batch[i] for batch in self.waiting]) for i in range(3))
+        sizes, K = X.max(axis=0).astype(np.int64) + 1, len(self.weights)
+        cells = backend.count_categories(Sample(X, codes, weights, K), sizes)
+        return self._plus(CodeCounts(np.zeros(K), sizes, cells), backend)
 
     def expanded(self, positions: Array, n_classes: int) -> CodeCounts:
-        return CodeCounts(**vars(super().expanded(positions, n_classes)), codes=self.codes)
+        moved = (b._replace(codes=positions[b.codes].astype(np.int32)) for b in self.waiting)
+        counts = super().expanded(positions, n_classes)
+        return CodeCounts(**vars(counts), codes=self.codes, waiting=tuple(moved))
 
     def merged(self, other: Any, positions: Array, backend: Backend) -> CodeCounts:
-        if self.codes is None and other.codes is None:
-            return CodeCounts(**vars(super().merged(other, positions, backend)))
         other = other.expanded(positions, len(self.weights))
+        both = replace(self._plus(other, backend), waiting=self.waiting + other.waiting)
+        return both if both.has_room_for(*both.waiting) else both.settled(backend)
+
+    def _plus(self, other: CodeCounts, backend: Backend) -> CodeCounts:
+        """Add counts of the same classes, and leave out the rows that wait."""
+        if not len(other.cells):
+            return replace(self, weights=add_weights(self.weights, other.weights), waiting=())
+        if self.codes is None and other.codes is None:
+            return CodeCounts(**vars(super().merged(other, np.arange(len(self.weights)), backend)))
         both = np.concatenate([_keys(side.sizes, side.codes) for side in (self, other)])
         keys, entries = np.unique(both, return_inverse=True)
         cells = np.zeros((len(keys), len(self.weights)))
@@ -143,6 +173,11 @@ class CategoricalModel(DiscreteModel):
             _require_codes(sample.X, lambda cells: cells >= _MOST_CATEGORIES, why)
         sizes, codes = np.maximum(greatest.astype(np.int64) + 1, self._least_sizes()), None
         require_room_for_table(sizes.sum(dtype=np.float64), sample.n_classes)
+        if not fractions.any() and self._can_wait(sample):
+            X, y, weights, K = sample
+            weights = np.ones(len(y)) if weights is None else weights.copy()
+            rows = Sample(np.array(as_dense(X)), y.copy(), weights, K)
+            return CodeCounts(class_weights(sample), 0 * sizes, np.zeros((0, K)), None, (rows,))
         if fractions.any():
             used = as_dense(sample.X)[slice(None) if sample.weights is None else sample.weights > 0]
             seen = [j + 1j * np.unique(used[:, j]) for j in np.flatnonzero(fractions)]
@@ -154,6 +189,11 @@ class CategoricalModel(DiscreteModel):
             )
         cells = self.backend.count_categories(sample, sizes)
         return CodeCounts(class_weights(sample), sizes, cells, codes)
+
+    def _can_wait(self, batch: Sample) -> bool:
+        if (counts := self.statistics) is None or counts.codes is not None:
+            return False
+        return bool(counts.has_room_for(batch) and (self._least_sizes() <= counts.sizes).all())
 
     def _least_sizes(self) -> Array:
         given, d = self.arguments["min_categories"], self.schema.n_features
@@ -169,6 +209,23 @@ class CategoricalModel(DiscreteModel):
     def _count_values(self, counts: Any, alpha: Floats) -> dict[str, Floats]:
         values = {"category_count_": counts.cells.T, "n_categories_": 1.0 * counts.sizes}
         return values if counts.codes is None else values | {"codes": counts.codes}
+
+    def _derived(self) -> Stated:
+        stated = super()._derived()
+        if self.statistics.waiting:
+            del stated.values["category_count_"], stated.values["n_categories_"]
+            stated.values.pop("codes", None)
+        return stated
+
+    @cached
+    def _settled(self) -> CodeCounts:
+        return cast(CodeCounts, self.statistics.settled(self.backend))
+
+    @property
+    def _values(self) -> dict[str, Floats]:
+        if not ((values := self.stated.values) and self.statistics and self.statistics.waiting):
+            return values
+        return values | self._count_values(self._settled, values["alpha"])
 
     @classmethod
     def _statistics_of(cls, stated: Stated) -> Counts | None:
@@ -197,13 +254,13 @@ class CategoricalModel(DiscreteModel):
 
     @cached
     def _deferred(self) -> dict[str, Floats]:
-        return {"feature_log_prob_": self.statistics.log_probabilities(self["alpha"]).T}
+        return {"feature_log_prob_": self._settled.log_probabilities(self["alpha"]).T}
 
     @cached
     def posterior(self) -> Runner:
         sizes = self["n_categories_"].astype(np.int64)
         form = table_form(sizes, np.ascontiguousarray(self["feature_log_prob_"].T), self.log_priors)
         plan = Plan(form, np.zeros(len(sizes)), -2 * self.log_priors)
-        if "codes" in self.stated.values:
+        if "codes" in self._values:
             return FractionRunner(self.backend, plan, _keys(sizes, self["codes"]))
         return CodeRunner(self.backend, plan)

@@ -91,6 +91,11 @@ class TwinModel(Model):
         return ()
 
     @property
+    def _values(self) -> dict[str, Floats]:
+        """The stated values, with any that had to wait for rows to be counted."""
+        return self.stated.values
+
+    @property
     def _deferred(self) -> dict[str, Floats]:
         """The attributes that are costly, and so wait until they are needed."""
         raise NotImplementedError
@@ -148,7 +153,7 @@ class TwinModel(Model):
     # Attributes.
 
     def __getitem__(self, name: str) -> Floats:
-        values = self.stated.values
+        values = self.stated.values if name in self.stated.values else self._values
         return values[name] if name in values else self._deferred[name]
 
     def attribute(self, name: str) -> Any:
@@ -189,7 +194,7 @@ class TwinModel(Model):
         if before is not None:
             stale = {private for name in arrays for private in cls.dependants.get(name, ())}
             deferred = () if arrays.keys().isdisjoint(cls.sources) else before.stated.dtypes
-            names = {*before.stated.values, *deferred} - stale
+            names = {*before._values, *deferred} - stale
             values, dtypes = {name: before[name] for name in names}, before.stated.dtypes
         values |= {name: np.array(array, np.float64, order="C") for name, array in arrays.items()}
         dtypes = dtypes | {name: array.dtype.name for name, array in arrays.items()}
@@ -204,7 +209,7 @@ class TwinModel(Model):
         )
 
     def _to_plain(self) -> dict[str, Any]:
-        return {"values": dict(self.stated.values), "dtypes": dict(self.stated.dtypes)}
+        return {"values": dict(self._values), "dtypes": dict(self.stated.dtypes)}
 
     @classmethod
     def _from_plain(cls, plain: dict[str, Any], schema: Schema) -> dict[str, Any]:

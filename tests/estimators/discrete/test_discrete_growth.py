@@ -1,6 +1,7 @@
 """A batch costs what it holds, and scoring needs no memory that grows with the rows."""
 
 import copy
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -44,11 +45,35 @@ def test_the_work_of_a_stream_grows_as_its_categories_do():
     assert uses(10_000) < 13 * uses(1000)
 
 
-def test_a_small_batch_does_not_copy_the_table(backend):
-    X, model = np.arange(30_000)[:, None], MixedNB("categorical")
+@pytest.mark.parametrize("model", [CategoricalNB(), MixedNB("categorical")], ids=repr)
+def test_a_small_batch_does_not_copy_the_table(backend, model):
+    X = np.arange(30_000)[:, None]
     model.set_params(backend=backend).fit(X, X[:, 0] % 4)
     model.partial_fit([[30_000]], [0])  # This imports what reads a list, and makes room to grow.
     assert peak_of(model.partial_fit, [[29_999], [30_001]], [0, 1]) < 30_000
+
+
+@pytest.mark.parametrize("then", ["read", "pickle", "assign", "fraction", "new class"])
+def test_rows_that_wait_are_never_lost(backend, then):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(4000, size=(5000, 2)), rng.integers(1, 4, size=5000)
+    X[-1] = 4100  # A category that only a waiting row has.
+    model = CategoricalNB(backend=backend).fit(X[:4900], y[:4900])
+    model.partial_fit(X[4900:4950], y[4900:4950]).partial_fit(X[4950:], y[4950:])
+    if then == "pickle":
+        model = pickle.loads(pickle.dumps(model))
+    elif then == "assign":
+        model.class_log_prior_ = np.log([0.2, 0.3, 0.5])
+        model.predict(X[:1])
+    elif then == "fraction":  # It sorts last, as the next whole code would.
+        model.partial_fit([[4100.5, 4100.5]], [1])
+        X, y = np.vstack([X, [4101, 4101]]), np.append(y, 1)
+    elif then == "new class":  # As the streams of Arrow and the command line may bring one.
+        model._commit(model._current().update([[0, 0]], [0]).checked())
+        X, y = np.vstack([X, [0, 0]]), np.append(y, 0)
+    expected = naive_bayes.CategoricalNB().fit(X, y)
+    for name in ("n_categories_", "class_count_", "category_count_", "feature_log_prob_"):
+        assert_allclose(getattr(model, name), getattr(expected, name), rtol=1e-12)
 
 
 @pytest.mark.parametrize("model", [CategoricalNB(), MixedNB("categorical")], ids=repr)
