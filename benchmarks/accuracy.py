@@ -19,6 +19,9 @@ from report import show
 
 SETS = ["letter", "pendigits", "satimage", "zip", "spambase", "Pines-half", "Pines-tenth", "CLINC"]
 
+# The textbook's estimates are measured too, and they warn.
+pytestmark = pytest.mark.filterwarnings("ignore:.*(constant in class|too few rows)")
+
 
 def load(name):
     share = {"Pines-half": 0.5, "Pines-tenth": 0.1}.get(name)

@@ -211,6 +211,7 @@ def linear_case(request, scaled):
     return Case(request.param.replace("-", " "), scaled)
 
 
+@pytest.mark.filterwarnings("ignore:Column .* constant in class")
 @pytest.mark.parametrize("contender", ["native", "int8"])
 def test_onnx_runtime_int8(measure, linear_case, contender):
     case, cell = linear_case, ("Beside ONNX Runtime int8", linear_case.name, contender)
