@@ -72,7 +72,7 @@ def entry(request):
     return name, kind, CLASSIFIERS[kind]()
 
 
-def test_classifiers_fit(measure, entry):
+def test_classifiers_fit(measure, entry, tmp_path):
     name, kind, model = entry
     X, y, X_test, y_test = load(name)
     measure("Time of `fit`", name, kind, lambda: model.fit(X, y), rounds=1)
@@ -82,6 +82,8 @@ def test_classifiers_fit(measure, entry):
         chosen = ", ".join(f"{key}={value}" for key, value in model.best_params_.items() if value)
         show("The search", name, "Rejected at `reject=0.01`, %", rejected(model, X_test))
         show("The search", name, "Chose", chosen)
+        model.save(file := tmp_path / "chosen.model")
+        show("The search", name, "Model file, MB", f"{file.stat().st_size / 1e6:.1f}")
         if name == "CLINC":
             show_out_of_scope("Search", model, X_test)
 
