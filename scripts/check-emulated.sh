@@ -35,6 +35,7 @@ case $1 in
       "CMAKE_CXX_COMPILER=${CLANG:-clang++}" CMAKE_CXX_COMPILER_TARGET=x86_64-w64-mingw32
       CMAKE_CXX_FLAGS=-femulated-tls 'CMAKE_MODULE_LINKER_FLAGS=-static -pthread'
       "Python_INCLUDE_DIR=$prefix/include" "Python_LIBRARY=$prefix/libs/python$abi.lib")
+    exec > >(cat) 2>&1  # Under Wine, Python does not start if its output goes straight to a file.
     export LC_ALL=C.UTF-8 WINEPREFIX=$work/wine WINEDEBUG=-all
     # Microsoft's runtimes, as they come with Python and scikit-learn. Wine's C library lacks
     # functions that NumPy calls, and its OpenMP does not report a limit on threads.

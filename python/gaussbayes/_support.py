@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import errno
 import importlib
 import inspect
@@ -10,6 +11,7 @@ import math
 import os
 import re
 import stat
+import sys
 import threading
 import uuid
 import warnings
@@ -147,6 +149,10 @@ class TooLargeError(MemoryError, ValueError):
 
 def memory_limit() -> float:
     """Return the least of the machine's memory, the cgroup's limit and the free address space."""
+    if sys.platform == "win32":
+        # A MEMORYSTATUSEX starts with its own size, and its second 64 bits are the total.
+        status = (ctypes.c_uint64 * 8)(64)
+        return status[1] if ctypes.windll.kernel32.GlobalMemoryStatusEx(status) else math.inf
     limits = [memory_quota()]
     # Each source is missing on some systems.
     with contextlib.suppress(AttributeError, OSError, ValueError):
