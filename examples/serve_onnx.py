@@ -1,12 +1,11 @@
 """Export a model of handwritten digits to ONNX, and score the file without gaussbayes.
 
-Needs the `onnx` extra. It is served here by onnx's own reference runtime, and ONNX Runtime's
-`InferenceSession` takes the same two calls.
+Needs the `onnx` extra, and `onnxruntime`.
 """
 
 from pathlib import Path
 
-from onnx.reference import ReferenceEvaluator
+from onnxruntime import InferenceSession
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
@@ -16,6 +15,6 @@ X_train, X_test, y_train, y_test = train_test_split(*load_digits(return_X_y=True
 model = GaussianBayesClassifier(shrinkage=0.3, shrinkage_target="spherical").fit(X_train, y_train)
 Path("digits.onnx").write_bytes(to_onnx(model, dtype="float32").SerializeToString())
 
-session = ReferenceEvaluator("digits.onnx")
+session = InferenceSession("digits.onnx")
 labels, probabilities = session.run(None, {"X": X_test.astype("float32")})
 print(f"digits.onnx gets {(labels == y_test).mean():.1%} of {len(labels)} digits right.")

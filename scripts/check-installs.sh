@@ -25,6 +25,7 @@ for pair in arrow:parquet_dataset onnx:serve_onnx plot:draw_models raster:raster
   echo "== the wheel with the ${pair%:*} extra alone"
   python3 -m venv --clear env
   env/bin/pip install --quiet "$(echo "$project"/wheelhouse/*manylinux*.whl)[${pair%:*}]"
+  [[ $pair != onnx:* ]] || env/bin/pip install --quiet onnxruntime
   env/bin/python "$project/examples/${pair#*:}.py"
 done
 

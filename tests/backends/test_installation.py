@@ -84,7 +84,8 @@ def test_an_old_cpu_gets_the_baseline_target():
     old_cpu, folder = [qemu, "-cpu", "Nehalem"], Path(load_target("baseline").__file__).parent
     code = "import _core_baseline as core; print(*core.runnable_targets())"
     assert run_python(code, prefix=old_cpu, PYTHONPATH=str(folder)).stdout.split() == ["baseline"]
-    if subprocess.run([*old_cpu, sys.executable, "-c", "import numpy"], check=False).returncode:
+    algebra = "import numpy as np, scipy.linalg as s; s.cholesky(np.eye(40) @ np.eye(40))"
+    if subprocess.run([*old_cpu, sys.executable, "-c", algebra], check=False).returncode:
         pytest.skip("NumPy itself does not run on that CPU, as where OPENBLAS_CORETYPE is set")
     result = json.loads(run_python(EXPERIMENT, prefix=old_cpu).stdout)
     assert (result["used"], result["target"]) == ("native", "baseline")

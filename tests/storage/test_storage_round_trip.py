@@ -151,9 +151,8 @@ LABELS = {
     "pandas spans": objects(pd.Timedelta(1), pd.Timedelta(days=2)),
     "periods": objects(pd.Period("2024Q1"), pd.Period("2024Q2")),
     "intervals": objects(pd.Interval(0.0, 1.5), pd.Interval(1.5, np.inf)),
+    "variable width": np.array(["a", "b" * 100], "T"),
 }
-if hasattr(getattr(np, "dtypes", None), "StringDType"):
-    LABELS["variable width"] = np.array(["a", "b" * 100], "T")
 
 
 @pytest.mark.parametrize("kind", LABELS)

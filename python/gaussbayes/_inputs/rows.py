@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._engine.rows import Columns, Converted, Rows
-from .._support import CHUNK_CELLS, Array, Floats, columns_for, element_names
+from .._support import CHUNK_CELLS, Array, Floats, chunks, columns_for, element_names
 from .lists import Lists, as_lists, is_narrow_float, joined, lists_of_objects, widened
 from .suspects import advice_for_vectors, as_number, read_list
 
@@ -302,8 +302,8 @@ def _lists_in_text(series: Series[Any]) -> Lists | None:
     """Return the lists of a column such as a CSV file makes of embeddings."""
     if series.dtype.is_numeric() or series.dtype.is_boolean():
         return None
-    first = series.drop_nulls().head(1).to_list()
-    if not first or read_list(first[0]) is None:
+    parts = (series[part].drop_nulls() for part in chunks(len(series), 64))  # Each is a copy.
+    if read_list(next((part.head(1).to_list()[0] for part in parts if len(part)), None)) is None:
         return None
     cells = (cell if (read := read_list(cell)) is None else read for cell in series.to_list())
     return lists_of_objects(np.fromiter(cells, object, len(series)), series.name)

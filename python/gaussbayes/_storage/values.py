@@ -213,11 +213,11 @@ UNOPENED = {
 
 _LARGEST_EXACT_INTEGER = 2**53  # Many JSON readers hold every number in a float.
 
-# The arrays that are stored item by item. NumPy 1 has objects in place of variable-width strings.
+# The arrays that are stored item by item.
 _ITEM_TYPES = {
     "object": np.dtype(object),
     "longdouble": np.dtype(np.longdouble),
-    "string": np.dtype("T" if np.lib.NumpyVersion(np.__version__) >= "2.0.0" else object),
+    "string": np.dtype("T"),
 }
 _ITEM_TYPE_NAMES = {"O": "object", "g": "longdouble", "T": "string"}
 
