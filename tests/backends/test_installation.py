@@ -84,9 +84,9 @@ def test_an_old_cpu_gets_the_baseline_target():
     old_cpu, folder = [qemu, "-cpu", "Nehalem"], Path(load_target("baseline").__file__).parent
     code = "import _core_baseline as core; print(*core.runnable_targets())"
     assert run_python(code, prefix=old_cpu, PYTHONPATH=str(folder)).stdout.split() == ["baseline"]
-    algebra = "import numpy as np, scipy.linalg as s; s.cholesky(np.eye(40) @ np.eye(40))"
-    if subprocess.run([*old_cpu, sys.executable, "-c", algebra], check=False).returncode:
-        pytest.skip("NumPy itself does not run on that CPU, as where OPENBLAS_CORETYPE is set")
+    others = "import numpy, sklearn.datasets"
+    if subprocess.run([*old_cpu, sys.executable, "-c", others], check=False).returncode:
+        pytest.skip("another library does not run on that CPU, such as pyarrow 19 or a pinned BLAS")
     result = json.loads(run_python(EXPERIMENT, prefix=old_cpu).stdout)
     assert (result["used"], result["target"]) == ("native", "baseline")
     assert (result["targets"], result["right"]) == (["baseline"], IRIS_RIGHT)
