@@ -6,6 +6,7 @@ import sys
 import textwrap
 
 import numpy as np
+import pytest
 import sklearn
 
 STRUCTURES = {
@@ -39,3 +40,14 @@ def run_python(code, *arguments, prefix=(), timeout=300, **variables):
     )
     assert process.returncode == 0, process.stdout + process.stderr
     return process
+
+
+def skl2onnx_or_skip():
+    """Return skl2onnx, unless it asks the installed scikit-learn for what that has dropped."""
+    try:
+        import skl2onnx
+    except ImportError as error:
+        if not error.name.startswith("sklearn."):
+            raise
+        pytest.skip(f"skl2onnx does not support this scikit-learn: {error}")
+    return skl2onnx

@@ -18,6 +18,7 @@ import pytest
 from sklearn.base import BaseEstimator
 
 import gaussbayes
+from support import skl2onnx_or_skip
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -106,6 +107,8 @@ def empty_folder(tmp_path, monkeypatch):
 def test_examples_print_what_the_page_shows(page, capsys):
     namespace = {"__name__": "__main__"}
     for is_python, code, shown, is_rough in examples(page):
+        if "import skl2onnx" in code:
+            skl2onnx_or_skip()
         if is_python:
             exec(compile(code, str(page), "exec"), namespace)
         printed = capsys.readouterr().out if is_python else run_command(code)
@@ -120,6 +123,8 @@ def test_examples_print_what_the_page_shows(page, capsys):
 @pytest.mark.usefixtures("empty_folder")
 @pytest.mark.parametrize("example", list(docstring_examples()), ids=lambda example: example.name)
 def test_docstring_examples(example):
+    if "skl2onnx" in example.name:
+        skl2onnx_or_skip()
     results = doctest.DocTestRunner(verbose=False).run(example)
     assert results.attempted > 0
     assert results.failed == 0

@@ -7,7 +7,6 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
-import skl2onnx
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.pipeline import make_pipeline
@@ -16,12 +15,19 @@ from sklearn.preprocessing import StandardScaler
 import gaussbayes
 from gaussbayes import GaussianBayesClassifier, GaussianMixtureClassifier, to_onnx
 from oracle import Oracle
-from support import STRUCTURES, blobs, run_python
+from support import STRUCTURES, blobs, run_python, skl2onnx_or_skip
 
 X, y = blobs(80, d=4)
 COUNTS = np.abs(np.round(2 * X))
 COSTS = np.array([[0, 1, 5], [2, 0, 1], [1, 9, 0]])
 LETTERS = np.array(["a", "=b", "é"])
+
+
+@pytest.fixture
+def skl2onnx():
+    module = skl2onnx_or_skip()
+    gaussbayes.register_skl2onnx()
+    return module
 
 
 def served(graph, rows):
@@ -168,8 +174,7 @@ def test_correlated_bands(data_dir, arguments):
 @pytest.mark.parametrize("opset", [13, None])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", ["GaussianNB", "GaussianMixtureClassifier", "BernoulliNB"])
-def test_a_pipeline_in_skl2onnx(name, dtype, opset):
-    gaussbayes.register_skl2onnx()
+def test_a_pipeline_in_skl2onnx(name, dtype, opset, skl2onnx):
     rows, last = X.astype(dtype), getattr(gaussbayes, name)()
     pipeline = make_pipeline(StandardScaler(), last).fit(X, LETTERS[y])
     graph = skl2onnx.to_onnx(pipeline, rows, target_opset=opset, options={"zipmap": False})
@@ -190,8 +195,7 @@ DECIDING = [
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(("name", "arguments"), DECIDING, ids=str)
-def test_raw_scores_are_the_decision_function(name, arguments, classes):
-    gaussbayes.register_skl2onnx()
+def test_raw_scores_are_the_decision_function(name, arguments, classes, skl2onnx):
     model = getattr(gaussbayes, name)(**arguments).fit(X + 9, y % classes)
     graph = skl2onnx.to_onnx(model, X, options={"zipmap": False, "raw_scores": True})
     expected = model.decision_function(X + 9)
@@ -201,15 +205,13 @@ def test_raw_scores_are_the_decision_function(name, arguments, classes):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("name", ["GaussianBayesClassifier", "GaussianMixtureClassifier"])
-def test_a_model_inside_scikit_learns_calibration(name, classes):
-    gaussbayes.register_skl2onnx()
+def test_a_model_inside_scikit_learns_calibration(name, classes, skl2onnx):
     model = CalibratedClassifierCV(getattr(gaussbayes, name)(), cv=2).fit(X, y % classes)
     graph = skl2onnx.to_onnx(model, rows := X.astype(np.float32), options={"zipmap": False})
     assert_allclose(served(graph, rows)[1], model.predict_proba(X), atol=1e-4)
 
 
-def test_a_transform_in_a_pipeline_is_refused():
-    gaussbayes.register_skl2onnx()
+def test_a_transform_in_a_pipeline_is_refused(skl2onnx):
     steps = GaussianBayesClassifier(shared_cov=True), StandardScaler()
     with pytest.raises(ValueError, match="has to end the pipeline"):
         skl2onnx.to_onnx(
@@ -217,8 +219,7 @@ def test_a_transform_in_a_pipeline_is_refused():
         )
 
 
-def test_the_maps_that_skl2onnx_gives_by_default():
-    gaussbayes.register_skl2onnx()
+def test_the_maps_that_skl2onnx_gives_by_default(skl2onnx):
     model, rows = gaussbayes.LinearDiscriminantAnalysis().fit(X, y + 5), X.astype(np.float32)
     labels, maps = served(skl2onnx.to_onnx(model, rows), rows)
     assert_array_equal(labels, model.predict(X))
