@@ -7,7 +7,6 @@ import textwrap
 
 import numpy as np
 import pytest
-import sklearn
 
 STRUCTURES = {
     "naive": {"diagonal": True},
@@ -18,7 +17,6 @@ STRUCTURES = {
     "spherical": {"spherical": True},
 }
 UNIT_FREE = [name for name in STRUCTURES if "spherical" not in name]
-IS_SKLEARN_1_6 = sklearn.__version__.startswith("1.6.")
 
 
 def blobs(rows=100, d=4, classes=3, seed=0):

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from gaussbayes import GaussianBayesClassifier
 from oracle import Oracle
-from support import IS_SKLEARN_1_6, STRUCTURES, blobs
+from support import STRUCTURES, blobs
 
 X, y = blobs()
 DEPENDENT = np.column_stack([X, X[:, 0] - X[:, 2]])
@@ -382,7 +382,6 @@ class TestFromParameters:
             GaussianBayesClassifier.from_parameters([[0, 0], [1, 1]], covariance)
 
 
-@pytest.mark.skipif(IS_SKLEARN_1_6, reason="its Pipeline.score fails this")
 def test_metadata_routing_in_a_search(new):
     weights = np.where(y == 0, 3.0, 1.0)
     with sklearn.config_context(enable_metadata_routing=True):
