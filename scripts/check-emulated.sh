@@ -36,12 +36,15 @@ case $1 in
       CMAKE_CXX_FLAGS=-femulated-tls 'CMAKE_MODULE_LINKER_FLAGS=-static -pthread'
       "Python_INCLUDE_DIR=$prefix/include" "Python_LIBRARY=$prefix/libs/python$abi.lib")
     exec > >(cat) 2>&1  # Under Wine, Python does not start if its output goes straight to a file.
-    export LC_ALL=C.UTF-8 WINEPREFIX=$work/wine WINEDEBUG=-all
+    # Wine's folder links to /, which the build of an sdist would walk, so it is kept elsewhere.
+    WINEPREFIX=$(mktemp -d)
+    trap 'wineserver --kill || true; rm -rf "$WINEPREFIX"' EXIT
+    export LC_ALL=C.UTF-8 WINEPREFIX WINEDEBUG=-all
     # Microsoft's runtimes, as they come with Python and scikit-learn. Wine's C library lacks
     # functions that NumPy calls, and its OpenMP does not report a limit on threads.
     export WINEDLLOVERRIDES='ucrtbase,vcomp140=n,b;mscoree,mshtml='
+    winecfg -v win10
     prepare() {
-      [[ -d $WINEPREFIX ]] || winecfg -v win10
       rm -f "$prefix/DLLs/_wmi.pyd"  # It hangs under Wine, and Python does without.
       launch "wine '$prefix/python.exe'"
     }
