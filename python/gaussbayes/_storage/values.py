@@ -214,7 +214,7 @@ UNOPENED = {
 _LARGEST_EXACT_INTEGER = 2**53  # Many JSON readers hold every number in a float.
 
 # The arrays that are stored item by item.
-_ITEM_TYPES = {
+_ITEM_TYPES: dict[str, np.dtype[Any]] = {
     "object": np.dtype(object),
     "longdouble": np.dtype(np.longdouble),
     "string": np.dtype("T"),
