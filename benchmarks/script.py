@@ -12,6 +12,10 @@ from reference import Gaussians
 Scorer = Callable[[np.ndarray], np.ndarray]
 
 
+def _chunks(X: np.ndarray, size: int) -> Iterator[slice]:
+    return (slice(start, start + size) for start in range(0, len(X), size))
+
+
 def _widened(g: Gaussians, values: np.ndarray) -> np.ndarray:
     """Return the values with a zero in the last axis for each feature that does not count."""
     wide = np.zeros((*values.shape[:-1], len(g.counted)), np.float32)
@@ -100,8 +104,7 @@ class Script:
         self._score, self._chunk = min(((score, size) for size in sizes), key=seconds_a_row)
 
     def _scores(self, X: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        for start in range(0, len(X), self._chunk):
-            rows = slice(start, start + self._chunk)
+        for rows in _chunks(X, self._chunk):
             yield rows, self._score(X[rows].astype(np.float32, copy=False))
 
     def predict(self, X: np.ndarray) -> np.ndarray:
@@ -132,9 +135,6 @@ class SharedScript:
         self._constants = g.constants.astype(np.float32)
         self._directions, self._chunk = directions.astype(np.float32), chunk
 
-    def _chunks(self, X: np.ndarray) -> Iterator[slice]:
-        return (slice(start, start + self._chunk) for start in range(0, len(X), self._chunk))
-
     def _distances(self, X: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         white = linalg.blas.strmm(1, self._lower, (X - self._centre).T, lower=1, overwrite_b=1).T
         distances = np.matmul(white, self._slopes, out=out)
@@ -144,14 +144,14 @@ class SharedScript:
 
     def mahalanobis(self, X: np.ndarray) -> np.ndarray:
         distances = np.empty((len(X), len(self._squares)), np.float32)
-        for rows in self._chunks(X):
+        for rows in _chunks(X, self._chunk):
             self._distances(X[rows], distances[rows])
         return distances
 
     def classify(self, X: np.ndarray) -> tuple[np.ndarray, ...]:
         """Return each row's label, its probability and distance, and the log density."""
         labels, values = np.empty(len(X), np.intp), np.empty((3, len(X)), np.float32)
-        for rows in self._chunks(X):
+        for rows in _chunks(X, self._chunk):
             distances = self._distances(X[rows])
             scores = self._constants - distances / 2
             labels[rows] = scores.argmax(axis=1)
@@ -165,7 +165,7 @@ class SharedScript:
     def transform(self, X: np.ndarray) -> np.ndarray:
         """Return the scores, up to a constant for each direction."""
         scores = np.empty((len(X), self._directions.shape[1]), np.float32)
-        for rows in self._chunks(X):
+        for rows in _chunks(X, self._chunk):
             np.matmul(X[rows] - self._centre, self._directions, out=scores[rows])
         return scores
 
@@ -174,8 +174,8 @@ def pooled_covariance(X: np.ndarray, y: np.ndarray, chunk: int = 2048) -> np.nda
     """Fit a shared model with `dsyrk`. Small integers need no centring."""
     counts, d = np.bincount(y), X.shape[1]
     sums, products = np.zeros((len(counts), d)), np.zeros((d, d))
-    for start in range(0, len(X), chunk):
-        rows, codes = X[start : start + chunk].astype(np.float64), y[start : start + chunk]
+    for part in _chunks(X, chunk):
+        rows, codes = X[part].astype(np.float64), y[part]
         members = (np.ones(len(rows)), codes, np.arange(len(rows) + 1))
         sums += sparse.csc_array(members, (len(counts), len(rows))) @ rows
         products += rows.T @ rows

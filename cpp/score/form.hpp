@@ -58,7 +58,8 @@ struct Block {
   Index rows_in(Index tile) const { return std::min(rows - tile * kTileRows<T>, kTileRows<T>); }
 
   // With so few rows most lanes would idle, and kernels turn theirs across classes instead.
-  bool is_short() const { return rows <= 3; }
+  static constexpr Index kShortRows = 3;
+  bool is_short() const { return rows <= kShortRows; }
 
   // Reserves `width` entries per tile.
   Tiles<T> take_scratch(Index width) {

@@ -124,7 +124,7 @@ class Verdict {
         for (Index i = 0; i < lanes; ++i) tile[j].rows()[i] = sources[i][j * kRows];
       }
     };
-    is_short ? copy(3) : copy(kRows);
+    is_short ? copy(Block<double>::kShortRows) : copy(kRows);
   }
 
   bool is_dropped(Index row, Index k) { return distance(row, k) == model_.dropped(); }

@@ -273,8 +273,8 @@ class Race:
             if candidate.kind == "full" and not candidate.is_mixture and len(record.weights)
         }
         single = min(standings, key=standings.__getitem__, default=None)
-        if single and self._may_follow(first_mixture(single), single):
-            self._climb(first_mixture(single))
+        if single and self._may_follow(start := first_mixture(single), single):
+            self._climb(start)
 
     def _tied(self) -> list[Candidate]:
         """Return those that tie with the leader, the quickest first."""

@@ -209,6 +209,7 @@ class Density(Runner):
             return self._untempered.plan(need, single)
         plan = self._once(self._finished, self._quickest(need, needs_order))
         trial = None if self.gaussians.is_shared else self.gaussians.pruning_trial
+        # Pruning's estimated time, as a share of that of dense scoring.
         time = trial.time(self._pruned, need, single, needs_order) if trial else math.inf
         if single and time > _CLEARLY_QUICKER:
             plan = self._once(self._screens, plan).first(need, single)
