@@ -38,7 +38,8 @@ def best_of_the_simple(X, y, X_test, y_test):
         return max(make_pipeline(SimpleImputer(), p).fit(X, y).score(X_test, y_test) for p in peers)
 
 
-SIZES = {"2": [2] * 12, "3": [3] * 8, "8": [8] * 5, "30": [30] * 3, "rare": [200, 20, 6, 2]}
+SIZES = {"2": [2] * 12, "3": [3] * 8, "8": [8] * 5, "30": [30] * 3, "rare": [150, 20, 6, 2]}
+SIZES["rarer"] = [200, 20, 6, 2]
 
 
 @pytest.mark.parametrize("trouble", ["none", "gaps", "weights"])
